@@ -1,0 +1,5 @@
+//! A ticket-sales service that shows how overselling happens and proves how it is prevented.
+
+pub mod domain;
+pub mod fault;
+pub mod store;
