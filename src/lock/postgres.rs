@@ -1,0 +1,90 @@
+//! A lock is a row: name, owner, hold count and expiry. Only the database's clock counts, and
+//! each statement commits on its own.
+
+use async_trait::async_trait;
+use sqlx::query;
+
+use super::{Attempt, Backend, Claim, LockError, Locks, random_delay};
+use crate::{
+    fault::Fault,
+    store::{self, Patience, Pool},
+};
+
+/// Takes a free or expired row. The first WHERE lets a waiter poll without writing anything; the
+/// second one decides a race.
+const ACQUIRE: &str = "
+    INSERT INTO locks (name, owner, holds, expires_at)
+    SELECT $1, $2, 1, now() + $3 * interval '1 ms'
+    WHERE NOT EXISTS (SELECT FROM locks WHERE name = $1 AND owner <> $2 AND expires_at > now())
+    ON CONFLICT (name) DO UPDATE SET owner = $2, holds = 1, expires_at = excluded.expires_at
+    WHERE locks.owner = $2 OR locks.expires_at <= now()
+    RETURNING true";
+
+const RENEW: &str = "
+    UPDATE locks SET expires_at = now() + $3 * interval '1 ms'
+    WHERE name = $1 AND owner = $2 AND expires_at > now() RETURNING true";
+
+const SET_HOLDS: &str = "
+    UPDATE locks SET holds = $3 WHERE name = $1 AND owner = $2 AND expires_at > now() RETURNING true";
+
+const RELEASE: &str = "
+    DELETE FROM locks WHERE name = $1 AND owner = $2 AND expires_at > now() AND $3 = 0 RETURNING true";
+
+/// The migration that creates the table.
+const MIGRATION: i64 = 1;
+
+impl Locks {
+    /// Locks in a Postgres table named `locks`, which is created if it is missing.
+    pub async fn postgres(url: &str) -> anyhow::Result<Self> {
+        store::migrate(url, MIGRATION).await?;
+        Ok(Self::lock_table(Pool::new(url, 4, Patience::Brief)?))
+    }
+
+    pub(crate) fn lock_table(pool: Pool) -> Self {
+        Self::new(LockTable(pool))
+    }
+}
+
+struct LockTable(Pool);
+
+impl LockTable {
+    async fn changes_row(
+        &self,
+        sql: &'static str,
+        claim: &Claim,
+        number: i64,
+    ) -> Result<bool, LockError> {
+        let statement = query(sql).bind(&claim.name).bind(&claim.owner).bind(number);
+        Ok(!self.0.get().await?.run(statement).await?.is_empty())
+    }
+}
+
+#[async_trait]
+impl Backend for LockTable {
+    async fn acquire(&self, claim: &Claim) -> Result<Attempt, LockError> {
+        Ok(match self.changes_row(ACQUIRE, claim, claim.lease_ms()).await? {
+            true => Attempt::Granted { lost: None },
+            false => Attempt::Taken { retry_in: random_delay(), wake: None },
+        })
+    }
+
+    async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
+        self.changes_row(RENEW, claim, claim.lease_ms()).await
+    }
+
+    async fn set_holds(&self, claim: &Claim, holds: u32) -> Result<bool, LockError> {
+        self.changes_row(if holds == 0 { RELEASE } else { SET_HOLDS }, claim, holds.into()).await
+    }
+
+    async fn holder(&self, name: &str) -> Result<Option<String>, LockError> {
+        let select =
+            query("SELECT owner FROM locks WHERE name = $1 AND expires_at > now()").bind(name);
+        Ok(self.0.get().await?.first(select).await?.map(|(owner,)| owner))
+    }
+}
+
+impl From<Fault> for LockError {
+    fn from(fault: Fault) -> Self {
+        Self(fault.to_string())
+    }
+}

@@ -1,0 +1,113 @@
+//! A reentrant Redis lock in Redisson's layout. The key is the lock's name, and holds a hash of
+//! owner -> hold count, with an expiry. The last release deletes it and publishes a message.
+//!
+//! Each step is one Lua script, so nothing can happen between the owner check and the change.
+//! A key of another type, such as the string that redis-py's `Lock` sets, counts as held.
+
+use std::{sync::LazyLock, time::Duration};
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use redis::Script;
+
+use super::{Attempt, Backend, Claim, LockError, Locks, RedisLink};
+
+/// The longest that a waiter sleeps if no message comes.
+const POLL: Duration = Duration::from_millis(200);
+
+/// Returns nil for a grant, else the holder's time to live.
+static ACQUIRE: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "if redis.call('exists', KEYS[1]) == 1 and redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then
+             return redis.call('pttl', KEYS[1])
+         end
+         redis.call('hset', KEYS[1], ARGV[1], 1)
+         redis.call('pexpire', KEYS[1], ARGV[2])",
+    )
+});
+
+static RENEW: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return 0 end
+         return redis.call('pexpire', KEYS[1], ARGV[2])",
+    )
+});
+
+static SET_HOLDS: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return 0 end
+         if ARGV[2] == '0' then
+             redis.call('del', KEYS[1])
+             redis.call('publish', ARGV[3], 0)
+         else
+             redis.call('hset', KEYS[1], ARGV[1], ARGV[2])
+         end
+         return 1",
+    )
+});
+
+static HOLDER: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "if redis.call('type', KEYS[1]).ok == 'string' then return redis.call('get', KEYS[1]) end
+         return redis.call('hkeys', KEYS[1])[1]",
+    )
+});
+
+impl Locks {
+    /// Reentrant locks on one Redis server, in Redisson's layout.
+    pub fn redis(url: &str) -> anyhow::Result<Self> {
+        Ok(Self::new(RedisLock(RedisLink::new(url)?)))
+    }
+}
+
+pub(super) struct RedisLock(pub RedisLink);
+
+fn channel(name: &str) -> String {
+    match name.contains('{') {
+        true => format!("redisson_lock__channel:{name}"),
+        false => format!("redisson_lock__channel:{{{name}}}"),
+    }
+}
+
+#[async_trait]
+impl Backend for RedisLock {
+    async fn acquire(&self, claim: &Claim) -> Result<Attempt, LockError> {
+        // Listen before trying, so that a release just after the attempt is not missed.
+        let channel = channel(&claim.name);
+        let releases = self.0.listen(&channel);
+        let reply: Option<i64> =
+            self.0.script(ACQUIRE.key(&claim.name).arg(&claim.owner).arg(claim.lease_ms())).await?;
+        let Some(ms_to_live) = reply else {
+            return Ok(Attempt::Granted { lost: None });
+        };
+
+        let link = self.0.clone();
+        let wake = async move {
+            match releases {
+                Some(mut releases) => drop(releases.changed().await),
+                // The first wait only subscribes; then the waiter tries again.
+                None if link.subscribe(&channel).await.is_ok() => {}
+                None => std::future::pending().await,
+            }
+        };
+        let retry_in =
+            u64::try_from(ms_to_live).map_or(POLL, |ms| POLL.min(Duration::from_millis(ms + 1)));
+        Ok(Attempt::Taken { retry_in, wake: Some(wake.boxed()) })
+    }
+
+    async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
+        self.0.script(RENEW.key(&claim.name).arg(&claim.owner).arg(claim.lease_ms())).await
+    }
+
+    async fn set_holds(&self, claim: &Claim, holds: u32) -> Result<bool, LockError> {
+        self.0
+            .script(
+                SET_HOLDS.key(&claim.name).arg(&claim.owner).arg(holds).arg(channel(&claim.name)),
+            )
+            .await
+    }
+
+    async fn holder(&self, name: &str) -> Result<Option<String>, LockError> {
+        self.0.script(&HOLDER.key(name)).await
+    }
+}

@@ -1,0 +1,239 @@
+//! A queue of ephemeral sequential nodes under `/NAME`, named as kazoo names them.
+//!
+//! ```text
+//! <owner>__lock__0000000007     a writer, which holds the lock: nobody is before it
+//! <owner>__rlock__0000000008    a reader, watching 7
+//! <owner>__lock__0000000009     a writer, watching 8
+//! ```
+//!
+//! A writer waits for everyone before it, and a reader only for the writers before it. There is
+//! no lease: a node lasts until it is deleted or its session expires.
+
+use std::{collections::HashMap, time::Duration};
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use zookeeper_client::{Acls, Client, CreateMode, Error, SessionState};
+
+use super::{Attempt, Backend, Claim, LockError, Locks};
+
+const WRITER: &str = "__lock__";
+const READER: &str = "__rlock__";
+const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(500);
+
+impl Locks {
+    /// Fair exclusive and shared locks on the ensemble at `host:port,...`. A dead holder's lock
+    /// passes on after `session_timeout`, which the servers clamp to between 2 and 20 ticks.
+    pub fn zookeeper(hosts: &str, session_timeout: Duration) -> Self {
+        let hosts = hosts.replace(' ', "");
+        Self::new(ZooKeeper {
+            hosts,
+            session_timeout,
+            client: Default::default(),
+            nodes: Default::default(),
+        })
+    }
+}
+
+struct ZooKeeper {
+    hosts: String,
+    session_timeout: Duration,
+    client: tokio::sync::Mutex<Option<Client>>,
+    /// The claims that have asked for a node, by owner.
+    nodes: Mutex<HashMap<String, Node>>,
+}
+
+#[derive(Clone)]
+struct Node {
+    /// The session that the node lives and dies with.
+    client: Client,
+    /// `None` until the reply to the create has come.
+    name: Option<String>,
+}
+
+fn folder(name: &str) -> String {
+    format!("/{}", name.trim_start_matches('/'))
+}
+
+/// The lock's contenders, first come first.
+async fn queue(client: &Client, folder: &str) -> Result<Vec<String>, Error> {
+    let mut nodes = match client.list_children(folder).await {
+        Err(Error::NoNode) => Vec::new(),
+        listed => listed?,
+    };
+    nodes.retain(|node| node.contains(WRITER) || node.contains(READER));
+    nodes.sort_by_cached_key(|node| node.rsplit("__").next().map(str::to_owned));
+    Ok(nodes)
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, LockError> {
+    let reply = timeout(REPLY_TIMEOUT, work).await.unwrap_or(Err(Error::Timeout));
+    reply.map_err(|error| LockError(format!("ZooKeeper: {error}")))
+}
+
+impl ZooKeeper {
+    async fn client(&self) -> Result<Client, Error> {
+        let mut current = self.client.lock().await;
+        if let Some(client) = current.as_ref().filter(|client| !has_ended(client.state())) {
+            return Ok(client.clone());
+        }
+        let connector =
+            Client::connector().with_session_timeout(self.session_timeout).with_fail_eagerly();
+        Ok(current.insert(connector.connect(&self.hosts).await?).clone())
+    }
+
+    fn has_node(&self, claim: &Claim) -> bool {
+        self.nodes.lock().get(&claim.owner).is_some_and(|node| node.name.is_some())
+    }
+
+    /// Joins the queue, unless the claim is in it already.
+    async fn join(&self, claim: &Claim) -> Result<(Client, String), Error> {
+        let known = self.nodes.lock().get(&claim.owner).cloned();
+        if let Some(Node { client, name: Some(name) }) = known {
+            return Ok((client, name));
+        }
+        let client = self.client().await?;
+        self.nodes.lock().insert(claim.owner.clone(), Node { client: client.clone(), name: None });
+
+        let folder = folder(&claim.name);
+        let prefix = format!("{}{}", claim.owner, if claim.shared { READER } else { WRITER });
+        let ephemeral = CreateMode::EphemeralSequential.with_acls(Acls::anyone_all());
+        let name = loop {
+            match client.create(&format!("{folder}/{prefix}"), &[], &ephemeral).await {
+                Ok((_, sequence)) => break format!("{prefix}{sequence}"),
+                // The server removes a container some time after its last child.
+                Err(Error::NoNode) => {
+                    client
+                        .mkdir(&folder, &CreateMode::Container.with_acls(Acls::anyone_all()))
+                        .await?
+                }
+                // The node may exist though its reply was lost. A second one would wait for it.
+                Err(Error::ConnectionLoss) => match find(&client, claim).await? {
+                    Some(name) => break name,
+                    None => continue,
+                },
+                Err(error) => return Err(error),
+            }
+        };
+        self.nodes
+            .lock()
+            .insert(claim.owner.clone(), Node { client: client.clone(), name: Some(name.clone()) });
+        Ok((client, name))
+    }
+
+    async fn attempt(&self, claim: &Claim) -> Result<Attempt, Error> {
+        let (client, mine) = self.join(claim).await?;
+        let folder = folder(&claim.name);
+        let queue = queue(&client, &folder).await?;
+        let place = queue.iter().position(|node| *node == mine).ok_or(Error::NoNode)?;
+        let Some(ahead) =
+            queue[..place].iter().rfind(|node| !claim.shared || node.contains(WRITER))
+        else {
+            return Ok(Attempt::Granted { lost: Some(session_in_doubt(client).boxed()) });
+        };
+        Ok(match client.get_and_watch_data(&format!("{folder}/{ahead}")).await {
+            Ok((_, _, watcher)) => {
+                Attempt::Taken { retry_in: POLL, wake: Some(watcher.changed().map(drop).boxed()) }
+            }
+            Err(Error::NoNode) => Attempt::Taken { retry_in: POLL, wake: Some(async {}.boxed()) },
+            Err(error) => return Err(error),
+        })
+    }
+}
+
+async fn find(client: &Client, claim: &Claim) -> Result<Option<String>, Error> {
+    let folder = folder(&claim.name);
+    // The session may have moved to a server that has not seen the create yet.
+    client.sync(&folder).await?;
+    Ok(queue(client, &folder).await?.into_iter().find(|node| node.starts_with(&claim.owner)))
+}
+
+/// Keeps trying for as long as the session lives, because an orphan would block the queue.
+async fn delete(node: Node, claim: Claim) -> bool {
+    let attempt = || async {
+        let name = match &node.name {
+            Some(name) => name.clone(),
+            None => find(&node.client, &claim).await?.ok_or(Error::NoNode)?,
+        };
+        node.client.delete(&format!("{}/{name}", folder(&claim.name)), None).await
+    };
+    let mut reply_lost = false;
+    loop {
+        match attempt().await {
+            Err(Error::ConnectionLoss) if !has_ended(node.client.state()) => reply_lost = true,
+            Err(Error::NoNode) => return reply_lost,
+            deleted => return deleted.is_ok(),
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+fn has_ended(state: SessionState) -> bool {
+    matches!(state, SessionState::Expired | SessionState::Closed | SessionState::AuthFailed)
+}
+
+/// Completes before the servers can have expired the session. The client notices a silence after
+/// two fifths of the timeout; this allows another third for reconnecting.
+async fn session_in_doubt(client: Client) {
+    let mut states = client.state_watcher();
+    while !has_ended(states.state()) {
+        if states.state() != SessionState::Disconnected {
+            states.changed().await;
+        } else if timeout(client.session_timeout() / 3, states.changed()).await.is_err() {
+            return;
+        }
+    }
+}
+
+#[async_trait]
+impl Backend for ZooKeeper {
+    async fn acquire(&self, claim: &Claim) -> Result<Attempt, LockError> {
+        in_time(async {
+            loop {
+                match self.attempt(claim).await {
+                    Err(Error::ConnectionLoss) if self.has_node(claim) => continue,
+                    attempt => return attempt,
+                }
+            }
+        })
+        .await
+    }
+
+    /// The client's heartbeats do the renewing. This only checks that the node is still there.
+    async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
+        let Some(Node { client, name: Some(name) }) = self.nodes.lock().get(&claim.owner).cloned()
+        else {
+            return Ok(false);
+        };
+        let path = format!("{}/{name}", folder(&claim.name));
+        Ok(!has_ended(client.state()) && in_time(client.check_stat(&path)).await?.is_some())
+    }
+
+    /// A node has no hold count, so the guard keeps it.
+    async fn set_holds(&self, claim: &Claim, holds: u32) -> Result<bool, LockError> {
+        if holds > 0 {
+            return self.renew(claim).await;
+        }
+        let Some(node) = self.nodes.lock().remove(&claim.owner) else {
+            return Ok(false);
+        };
+        let deletion = tokio::spawn(delete(node, claim.clone()));
+        in_time(deletion.map(|deleted| deleted.map_err(|_| Error::ClientClosed))).await
+    }
+
+    async fn holder(&self, name: &str) -> Result<Option<String>, LockError> {
+        let queue = in_time(async { queue(&self.client().await?, &folder(name)).await }).await?;
+        Ok(queue.first().and_then(|node| node.split("__").next()).map(str::to_owned))
+    }
+
+    async fn withdraw(&self, claim: &Claim) {
+        self.set_holds(claim, 0).await.ok();
+    }
+
+    fn has_shared_locks(&self) -> bool {
+        true
+    }
+}
