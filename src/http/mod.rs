@@ -1,0 +1,95 @@
+//! The REST API. Routes and their OpenAPI description come from one registration.
+
+mod access;
+mod events;
+mod extract;
+mod jobs;
+mod orders;
+mod page;
+mod problem;
+mod server;
+mod status;
+pub mod stepping;
+
+use std::sync::Arc;
+
+use axum::{Router, http::HeaderValue};
+use utoipa::{
+    OpenApi,
+    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+pub use access::Tokens;
+pub use extract::{Body, Params, read_body};
+pub use page::Page;
+pub use problem::Problem;
+pub use server::{Front, bind};
+pub use status::StrategyInfo;
+
+use crate::{jobs::Job, sales::Sales, store::Store};
+
+pub struct App {
+    pub sales: Sales,
+    pub tokens: Tokens,
+    pub instance: HeaderValue,
+    pub jobs: Vec<Job>,
+    pub stepped: stepping::SteppedBuyers,
+}
+
+impl App {
+    fn store(&self) -> &Store {
+        &self.sales.shop.backends.store
+    }
+}
+
+type Shared = Arc<App>;
+
+#[derive(OpenApi)]
+#[openapi(info(
+    title = "boxoffice",
+    description = "Sells tickets without overselling. A 2xx for a write means that Postgres has committed it, durably."
+))]
+struct Api;
+
+pub fn router(app: App) -> Router {
+    let (mut router, mut api) = OpenApiRouter::with_openapi(Api::openapi())
+        .routes(routes!(events::create, events::list))
+        .routes(routes!(events::get, events::change))
+        .routes(routes!(orders::purchase))
+        .routes(routes!(orders::hold))
+        .routes(routes!(orders::list))
+        .routes(routes!(orders::get))
+        .routes(routes!(orders::confirm))
+        .routes(routes!(orders::cancel))
+        .routes(routes!(events::audit))
+        .routes(routes!(jobs::list))
+        .routes(routes!(jobs::place))
+        .routes(routes!(status::strategies))
+        .routes(routes!(status::metrics))
+        .routes(routes!(status::healthz))
+        .routes(routes!(status::readyz))
+        .split_for_parts();
+
+    api.info.license = None;
+    let components = api.components.get_or_insert_default();
+    for token in ["admin", "sales"] {
+        components
+            .add_security_scheme(token, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    }
+    problem::describe_common_errors(&mut api);
+
+    if app.sales.lab {
+        router = router.merge(stepping::router());
+    }
+    // The validator would send this API's address to an outside service.
+    let docs = SwaggerUi::new("/docs")
+        .url("/openapi.json", api)
+        .config(Config::default().validator_url("none"));
+    router
+        .merge(docs)
+        .fallback(problem::no_such_route)
+        .method_not_allowed_fallback(problem::wrong_method)
+        .with_state(Arc::new(app))
+}

@@ -1,0 +1,162 @@
+//! Every error as `application/problem+json` (RFC 9457), with a stable `code`.
+
+use axum::{
+    http::{HeaderValue, Method, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::{Deserialize, Serialize};
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{Content, OpenApi, Ref, ResponseBuilder},
+};
+
+use crate::{domain::Refusal, fault::Fault};
+
+const MEDIA_TYPE: &str = "application/problem+json";
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{status} {code}: {detail}")]
+pub struct Problem {
+    #[schema(value_type = String)]
+    pub title: Text,
+    pub status: u16,
+    /// Stable, for programs.
+    #[schema(value_type = String, example = "sold_out")]
+    pub code: Text,
+    /// The cause and the field, for people.
+    pub detail: String,
+    /// With `sold_out`: how many tickets are left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remaining: Option<i64>,
+}
+
+type Text = std::borrow::Cow<'static, str>;
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
+        let title = status.canonical_reason().unwrap_or_default().into();
+        Self {
+            title,
+            status: status.as_u16(),
+            code: code.into(),
+            detail: detail.to_string(),
+            remaining: None,
+        }
+    }
+
+    pub fn invalid(status: StatusCode, detail: impl ToString) -> Self {
+        Self::new(status, "invalid_request", detail)
+    }
+
+    pub fn invalid_field(field: &str, cause: impl std::fmt::Display) -> Self {
+        Self::invalid(StatusCode::UNPROCESSABLE_ENTITY, format!("{field}: {cause}"))
+    }
+
+    pub fn not_found(detail: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", detail)
+    }
+
+    pub fn forbidden(detail: impl ToString) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", detail)
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let (status, remaining) = match refusal {
+            Refusal::SoldOut { remaining } => (StatusCode::CONFLICT, Some(remaining)),
+            Refusal::KeyMismatch => (StatusCode::UNPROCESSABLE_ENTITY, None),
+            Refusal::NoSuchOrder => (StatusCode::NOT_FOUND, None),
+            _ => (StatusCode::CONFLICT, None),
+        };
+        Self { remaining, ..Self::new(status, refusal.code(), refusal) }
+    }
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        let (status, advice) = match fault {
+            Fault::NoSuchEvent => (StatusCode::NOT_FOUND, ""),
+            Fault::StrategyUnavailable(_) => (StatusCode::UNPROCESSABLE_ENTITY, ""),
+            Fault::Unknown(_) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "; send it again, with the same Idempotency-Key")
+            }
+            _ => (StatusCode::SERVICE_UNAVAILABLE, "; nothing was changed"),
+        };
+        Self::new(status, fault.code(), format_args!("{fault}{advice}"))
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response = super::extract::json(status, MEDIA_TYPE, &self);
+        match status {
+            StatusCode::UNAUTHORIZED => {
+                response
+                    .headers_mut()
+                    .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            }
+            StatusCode::SERVICE_UNAVAILABLE => {
+                response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+                response.extensions_mut().insert(self); // for the log
+            }
+            _ => {}
+        }
+        response
+    }
+}
+
+pub async fn no_such_route() -> Problem {
+    Problem::not_found("there is no such route; /docs lists them")
+}
+
+pub async fn wrong_method(method: Method) -> Problem {
+    Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "method_not_allowed",
+        format!("this route does not take {method}"),
+    )
+}
+
+/// Adds the errors that follow from an operation's shape.
+pub fn describe_common_errors(api: &mut OpenApi) {
+    api.components.get_or_insert_default().schemas.insert("Problem".into(), Problem::schema());
+    for (path, item) in &mut api.paths.paths {
+        for operation in [&mut item.get, &mut item.post, &mut item.patch].into_iter().flatten() {
+            let (has_body, is_guarded) =
+                (operation.request_body.is_some(), operation.security.is_some());
+            let has_input = has_body || operation.parameters.is_some();
+            let responses = &mut operation.responses.responses;
+            let common = [
+                ("400", has_input, "`invalid_request`: the request cannot be parsed"),
+                ("401", is_guarded, "`unauthorized`: the token is missing or wrong"),
+                (
+                    "403",
+                    true,
+                    "`forbidden`: the token does not open this route, or the request is from another site",
+                ),
+                ("404", path.contains('{'), "`not_found`"),
+                ("408", has_body, "`invalid_request`: the body took too long to arrive"),
+                ("413", has_body, "`invalid_request`: the body is too large"),
+                ("415", has_body, "`invalid_request`: the body is not application/json"),
+                (
+                    "422",
+                    has_input,
+                    "`invalid_request`, `idempotency_mismatch` or `strategy_unavailable`",
+                ),
+                (
+                    "503",
+                    true,
+                    "`busy` or `unavailable`: nothing changed. `outcome_unknown`: send it again.",
+                ),
+            ];
+            let body = || Content::new(Some(Ref::from_schema_name("Problem")));
+            for (status, _, description) in common.into_iter().filter(|(_, applies, _)| *applies) {
+                let response =
+                    ResponseBuilder::new().description(description).content(MEDIA_TYPE, body());
+                responses.insert(status.into(), response.build().into());
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Routes that describe the instance itself.
+
+use std::time::Duration;
+
+use axum::{Json, extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Problem, Shared, access::Admin};
+use crate::{
+    fault::Fault,
+    strategy::{self, Safety},
+};
+
+const READY_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct StrategyInfo {
+    pub name: String,
+    pub guard: String,
+    /// Whether it never oversells, on any number of instances.
+    pub safe: bool,
+    pub safety: Safety,
+    pub default: bool,
+    /// Whether this instance can run it.
+    pub available: bool,
+    /// Why it cannot.
+    pub reason: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Health {
+    status: &'static str,
+    instance: String,
+    /// Whether the instance was started with `--lab`.
+    lab: bool,
+}
+
+/// List the strategies
+#[utoipa::path(get, path = "/strategies", tag = "operations",
+    responses((status = 200, description = "Every strategy", body = Vec<StrategyInfo>)))]
+pub async fn strategies(State(app): State<Shared>) -> Json<Vec<StrategyInfo>> {
+    let describe = |strategy: &&strategy::Strategy| {
+        let reason = app.sales.check_available(strategy).err().map(|fault| fault.to_string());
+        StrategyInfo {
+            name: strategy.name.into(),
+            guard: strategy.guard.into(),
+            safe: strategy.is_safe(),
+            safety: strategy.safety,
+            default: strategy.name == strategy::DEFAULT.name,
+            available: reason.is_none(),
+            reason,
+        }
+    };
+    Json(strategy::ALL.iter().map(describe).collect())
+}
+
+/// Read this instance's Prometheus metrics
+#[utoipa::path(get, path = "/metrics", tag = "operations", security(("admin" = [])),
+    responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text")))]
+pub async fn metrics(_: Admin, State(app): State<Shared>) -> impl IntoResponse {
+    (
+        [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        app.sales.shop.metrics.render(),
+    )
+}
+
+/// Check that the process is alive
+#[utoipa::path(get, path = "/healthz", tag = "operations", responses((status = 200, description = "It is", body = Health)))]
+pub async fn healthz(State(app): State<Shared>) -> Json<Health> {
+    Json(Health {
+        status: "ok",
+        instance: String::from_utf8_lossy(app.instance.as_bytes()).into(),
+        lab: app.sales.lab,
+    })
+}
+
+/// Check that Postgres answers
+#[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = 200, description = "It does", body = Health)))]
+pub async fn readyz(State(app): State<Shared>) -> Result<Json<Health>, Problem> {
+    let ask = async { app.store().control.get().await?.run(sqlx::raw_sql("SELECT")).await };
+    let answered = tokio::time::timeout(READY_TIMEOUT, ask).await;
+    answered.map_err(|_| Fault::Unavailable("Postgres: no reply in time".into()))??;
+    Ok(healthz(State(app)).await)
+}

@@ -1,0 +1,175 @@
+//! One instance, put together: its settings, its backends, its jobs and its HTTP server.
+
+use std::{num::NonZeroUsize, time::Duration};
+
+use anyhow::Context;
+use axum::http::HeaderValue;
+use chrono_tz::Tz;
+use clap::builder::BoolishValueParser;
+use croner::Cron;
+use tokio::net::TcpListener;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    backends::{Addresses, Backends, LockKind},
+    http::{self, App, Front, Tokens, stepping::SteppedBuyers},
+    jobs::{Job, Schedule, Scheduler},
+    sales::{Limits, Sales},
+    store,
+    strategy::{SellFn, Shop},
+};
+
+const JOB_DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// Offer the unsafe strategies, ?strategy= and stepping. Never for real sales
+    #[arg(long, env = "BOXOFFICE_LAB", value_parser = BoolishValueParser::new())]
+    pub lab: bool,
+    /// This instance's name, in X-Instance and for pinning jobs [default: HOST:PORT]
+    #[arg(long, env = "BOXOFFICE_INSTANCE", value_name = "NAME")]
+    pub instance: Option<String>,
+
+    #[command(flatten)]
+    pub addresses: Addresses,
+    #[command(flatten)]
+    pub tokens: Tokens,
+
+    /// How long a request may wait for its turn or a lock before it gets a 503
+    #[arg(long, env = "BOXOFFICE_DEADLINE", help_heading = "Limits", default_value = "5s", value_parser = a_wait)]
+    pub deadline: Duration,
+    /// How many writes may wait at once; more get a 503
+    #[arg(
+        long,
+        env = "BOXOFFICE_MAX_WAITING",
+        help_heading = "Limits",
+        default_value = "10000",
+        value_name = "N"
+    )]
+    pub max_waiting: NonZeroUsize,
+    /// How many clients may be connected at once; more get a 503
+    #[arg(
+        long,
+        env = "BOXOFFICE_MAX_CONNECTIONS",
+        help_heading = "Limits",
+        default_value = "16000",
+        value_name = "N"
+    )]
+    pub max_connections: std::num::NonZeroU32,
+    /// How long a client may be idle, or take over sending a request's head
+    #[arg(long, env = "BOXOFFICE_CLIENT_TIMEOUT", help_heading = "Limits", default_value = "30s", value_parser = a_wait)]
+    pub client_timeout: Duration,
+    /// Postgres connections for work on single events. Up to 11 more serve everything else
+    #[arg(
+        long,
+        env = "BOXOFFICE_SALE_CONNECTIONS",
+        help_heading = "Limits",
+        default_value = "10",
+        value_name = "N"
+    )]
+    pub sale_connections: std::num::NonZeroU16,
+
+    /// Run no scheduled jobs on this instance
+    #[arg(long, env = "BOXOFFICE_NO_JOBS", help_heading = "Jobs", value_parser = BoolishValueParser::new())]
+    pub no_jobs: bool,
+    /// Where the jobs' locks live. Use the same on every instance
+    #[arg(
+        long,
+        env = "BOXOFFICE_JOB_LOCK",
+        help_heading = "Jobs",
+        default_value = "postgres",
+        value_name = "BACKEND"
+    )]
+    pub job_lock: LockKind,
+    /// When expire-holds runs: cron, with an optional first field for seconds
+    #[arg(
+        long,
+        env = "BOXOFFICE_EXPIRE_HOLDS_SCHEDULE",
+        help_heading = "Jobs",
+        default_value = "* * * * * *",
+        value_name = "CRON"
+    )]
+    pub expire_holds_schedule: Cron,
+    /// When prewarm-stock runs
+    #[arg(
+        long,
+        env = "BOXOFFICE_PREWARM_STOCK_SCHEDULE",
+        help_heading = "Jobs",
+        default_value = "*/5 * * * * *",
+        value_name = "CRON"
+    )]
+    pub prewarm_stock_schedule: Cron,
+    /// The time zone of the schedules, such as Europe/Paris
+    #[arg(
+        long,
+        env = "BOXOFFICE_JOB_TIME_ZONE",
+        help_heading = "Jobs",
+        default_value = "UTC",
+        value_name = "ZONE"
+    )]
+    pub job_time_zone: Tz,
+}
+
+/// Parses a duration from 1 ms to 20 days, which every backend can hold as a lease.
+pub fn a_wait(text: &str) -> anyhow::Result<Duration> {
+    let duration = humantime::parse_duration(text.trim())?;
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(20 * 86_400);
+    anyhow::ensure!(allowed.contains(&duration), "it must be between 1ms and 20days");
+    Ok(duration)
+}
+
+/// Migrates, serves until `shutdown`, and then finishes the work in flight.
+pub async fn run(
+    settings: Settings,
+    listener: TcpListener,
+    find_lab_seller: fn(&str) -> Option<SellFn>,
+    shutdown: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let address = listener.local_addr()?;
+    let instance = match settings.instance.filter(|name| !name.is_empty()) {
+        Some(name) => name,
+        None => format!("{}:{}", nix::unistd::gethostname()?.display(), address.port()),
+    };
+    let instance_header =
+        HeaderValue::try_from(&instance).context("--instance must not hold control characters")?;
+    let shop = Shop::new(
+        Backends::open(&settings.addresses, settings.sale_connections.get().into()).await?,
+    );
+
+    let schedule = |cron: Cron| Schedule { cron, zone: settings.job_time_zone };
+    let jobs = vec![
+        Job::expire_holds(schedule(settings.expire_holds_schedule)),
+        Job::prewarm_stock(schedule(settings.prewarm_stock_schedule)),
+    ];
+    let locks = shop.backends.locks(settings.job_lock).context("--job-lock")?.clone();
+    let scheduler = Scheduler { shop: shop.clone(), locks, instance: instance.clone() };
+    let (running_jobs, stop_jobs) = (TaskTracker::new(), CancellationToken::new());
+    for job in &jobs {
+        store::jobs::register(&mut shop.backends.store.control.get().await?, job.name).await?;
+        if !settings.no_jobs {
+            running_jobs.spawn(scheduler.clone().keep_running(job.clone(), stop_jobs.clone()));
+        }
+    }
+
+    let limits = Limits { deadline: settings.deadline, max_waiting: settings.max_waiting.get() };
+    let front = Front {
+        local_only: !settings.tokens.any_set(),
+        max_connections: settings.max_connections.get() as usize,
+        client_timeout: settings.client_timeout,
+        router: http::router(App {
+            sales: Sales::new(shop, settings.lab, limits),
+            tokens: settings.tokens,
+            instance: instance_header,
+            jobs,
+            stepped: SteppedBuyers::new(find_lab_seller),
+        }),
+    };
+    tracing::info!(%address, instance, lab = settings.lab, "listening");
+    front.serve(listener, shutdown).await;
+
+    stop_jobs.cancel();
+    running_jobs.close();
+    tokio::time::timeout(JOB_DRAIN_TIMEOUT, running_jobs.wait()).await.ok();
+    tracing::info!("stopped");
+    Ok(())
+}
