@@ -16,10 +16,12 @@
 //! ```
 
 pub mod backends;
+pub mod cli;
 pub mod domain;
 pub mod fault;
 pub mod http;
 pub mod jobs;
+pub mod lab;
 mod lanes;
 pub mod lock;
 pub mod metrics;

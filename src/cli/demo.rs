@@ -1,0 +1,43 @@
+//! `boxoffice demo`
+
+use std::process::ExitCode;
+
+use super::{instance_count, load::Results, runnable_strategies};
+use crate::{
+    lab::{
+        cluster::{Cluster, Plan},
+        load::Profile,
+    },
+    strategy::Safety,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many instances sell at once
+    #[arg(long, env = "BOXOFFICE_INSTANCES", default_value = "3", value_name = "N", value_parser = instance_count())]
+    instances: usize,
+    #[command(flatten)]
+    results: Results,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (strategies, profile) = (runnable_strategies()?, Profile::default());
+    eprintln!("Starting throwaway servers and {} instances.", args.instances);
+    let cluster =
+        Cluster::start(Plan::new(std::env::current_exe()?, args.instances).serving(&strategies))
+            .await?;
+    let instances = cluster.apis()?;
+
+    eprintln!(
+        "Sending {} buyers after {} tickets, under each strategy.",
+        profile.buyers, profile.tickets
+    );
+    let mut sales = Vec::new();
+    for strategy in strategies {
+        if strategy.safety == Safety::OneInstance && instances.len() > 1 {
+            sales.push((strategy, &instances[..1]));
+        }
+        sales.push((strategy, &instances[..]));
+    }
+    args.results.run_and_show(&sales, &profile).await
+}

@@ -1,0 +1,131 @@
+//! Starting Postgres, which refuses to run as root.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    os::{
+        fd::AsRawFd,
+        unix::{
+            fs::{DirBuilderExt, chown},
+            process::CommandExt,
+        },
+    },
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Context;
+use nix::{
+    fcntl::{FcntlArg, FdFlag, fcntl},
+    sys::signal::Signal,
+    unistd::{Uid, User},
+};
+use sqlx::{Connection, PgConnection};
+use uuid::Uuid;
+
+use super::{
+    Process, postgres_program,
+    process::{Home, Recipe, Running, clean_command, end_of_log},
+};
+
+impl Process {
+    /// With a `data_dir`, the data stays there, and is used again if it is there already.
+    pub async fn postgres(data_dir: Option<&Path>) -> anyhow::Result<Self> {
+        let home = Home::new()?;
+        let path = std::path::absolute(data_dir.unwrap_or(home.folder.path()).join("postgres"))?;
+        let folder = Folder::create(&path)
+            .with_context(|| format!("cannot keep data in {}", path.display()))?;
+        if !path.join("data").exists() {
+            folder.initialise(home.folder.path(), data_dir.is_some()).await?;
+        }
+        let password = fs::read_to_string(path.join("password"))
+            .with_context(|| format!("{}/password", path.display()))?;
+        let port = home.port;
+        let recipe = Recipe {
+            name: "Postgres".into(),
+            url: format!(
+                "postgres://boxoffice:{}@127.0.0.1:{port}/postgres?sslmode=disable",
+                password.trim()
+            ),
+            command: Box::new(move || {
+                let (mut command, path) = folder.command("postgres")?;
+                command
+                    .arg("-D")
+                    .arg(path.join("data"))
+                    .args(["-h127.0.0.1", &format!("-p{port}")]);
+                command.args(["-cunix_socket_directories=", "-cmax_connections=300"]);
+                Ok(command)
+            }),
+            answers: |url| Box::pin(async move { PgConnection::connect(&url).await.is_ok() }),
+            crash: Signal::SIGQUIT,
+            // Throwaway data needs no checkpoint.
+            stop: if data_dir.is_some() { Signal::SIGINT } else { Signal::SIGQUIT },
+        };
+        Self::launch(home, recipe).await
+    }
+}
+
+/// Holds `password` and `data`.
+struct Folder {
+    path: PathBuf,
+    /// Who runs Postgres when we are root.
+    user: Option<User>,
+}
+
+impl Folder {
+    fn create(path: &Path) -> anyhow::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let user = if Uid::effective().is_root() {
+            Some(User::from_name("nobody")?.context("no user `nobody`")?)
+        } else {
+            None
+        };
+        let folder = Self { path: path.into(), user };
+        folder.hand_over(path)?;
+        Ok(folder)
+    }
+
+    fn hand_over(&self, path: &Path) -> std::io::Result<()> {
+        self.user
+            .as_ref()
+            .map_or(Ok(()), |user| chown(path, Some(user.uid.as_raw()), Some(user.gid.as_raw())))
+    }
+
+    /// The data gets its name last, so an interrupted start leaves nothing that looks complete.
+    async fn initialise(&self, log_folder: &Path, lasting: bool) -> anyhow::Result<()> {
+        fs::remove_dir_all(self.path.join("unfinished")).ok();
+        fs::write(self.path.join("password"), Uuid::new_v4().simple().to_string())?;
+        self.hand_over(&self.path.join("password"))?;
+
+        let (mut command, path) = self.command("initdb")?;
+        command.arg("-D").arg(path.join("unfinished")).arg("--pwfile").arg(path.join("password"));
+        command
+            .args(["-Uboxoffice", "-Ascram-sha-256", "-EUTF8", "--locale=C"])
+            .args((!lasting).then_some("--no-sync"));
+        let exit_code = Running::spawn(command, log_folder, Signal::SIGINT)?.exit_code().await?;
+        anyhow::ensure!(exit_code == Some(0), "initdb failed:\n{}", end_of_log(log_folder));
+        fs::rename(self.path.join("unfinished"), self.path.join("data"))?;
+        if lasting {
+            File::open(self.path.join("password"))?.sync_all()?;
+            File::open(&self.path)?.sync_all()?;
+        }
+        Ok(())
+    }
+
+    /// A command, and this folder's path as that command must spell it. `nobody` may not be let
+    /// through the folders above, such as root's home, so it is handed the folder already open.
+    fn command(&self, program: &str) -> anyhow::Result<(Command, PathBuf)> {
+        let mut command = clean_command(&postgres_program(program)?);
+        let Some(user) = &self.user else {
+            return Ok((command, self.path.clone()));
+        };
+        let open = File::open(&self.path)?;
+        let path = format!("/proc/self/fd/{}", open.as_raw_fd());
+        command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+        // SAFETY: one system call, which neither allocates nor locks.
+        unsafe {
+            command
+                .pre_exec(move || Ok(fcntl(&open, FcntlArg::F_SETFD(FdFlag::empty())).map(drop)?));
+        }
+        Ok((command, path.into()))
+    }
+}

@@ -1,0 +1,133 @@
+//! The result of one flash sale, for the terminal, `--json`, the report and the web page.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{
+    FlashSale, History,
+    check::{Findings, Told},
+    crowd::Click,
+};
+use crate::domain::Verdict;
+
+const TIMELINE_POINTS: usize = 60;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub strategy: &'static str,
+    /// How many answered.
+    pub instances: usize,
+    #[serde(flatten)]
+    pub findings: Findings,
+    pub verdict: Verdict,
+    /// False if the strategy broke a promise. An unsafe one that oversells has not.
+    pub as_promised: bool,
+    pub why: String,
+    /// The first event, if there were several.
+    pub event_id: Uuid,
+    pub buyers: usize,
+    pub seconds: f64,
+    /// Orders placed per second, until the last one.
+    pub sales_per_second: f64,
+    /// Refusals per second, from the first one.
+    pub refusals_per_second: f64,
+    pub mean_ms: f64,
+    pub p50_ms: f64,
+    pub p99_ms: f64,
+    pub retries: u64,
+    pub fence_refusals: u64,
+    pub failed_requests: u64,
+    pub unknown_outcomes: u64,
+    /// Seconds since the start, and orders acknowledged by then.
+    pub timeline: Vec<(f64, usize)>,
+}
+
+impl Row {
+    pub(super) fn new(sale: &FlashSale, history: &History, findings: Findings) -> Self {
+        let sorted = |time: &dyn Fn(&Click) -> Option<Duration>| {
+            let mut seconds: Vec<f64> =
+                history.clicks.iter().filter_map(time).map(|time| time.as_secs_f64()).collect();
+            seconds.sort_unstable_by(f64::total_cmp);
+            seconds
+        };
+        let sales = sorted(&|click| {
+            (matches!(click.told, Told::Order { .. }) && !click.replayed).then_some(click.answered)
+        });
+        let refusals = sorted(&|click| (click.told == Told::SoldOut).then_some(click.answered));
+        let latencies = sorted(&|click| Some(click.answered.saturating_sub(click.due)));
+        let percentile = |share: f64| {
+            latencies.get((latencies.len() as f64 * share) as usize).map_or(0.0, |s| s * 1e3)
+        };
+        let rate = |times: &[f64], from: f64| {
+            times.last().map_or(0.0, |last| times.len() as f64 / (last - from))
+        };
+        // Refusals begin with the last sale before them, or with the test itself.
+        let refusing_from =
+            refusals.first().and_then(|first| sales.iter().rfind(|sale| *sale < first));
+
+        let (instances, verdict) = (history.instances.len(), findings.verdict());
+        let may_fail = !sale.strategy.safety.promises_exact(instances)
+            || (history.failed_requests > 0 && !sale.strategy.is_safe());
+        let as_promised =
+            verdict == Verdict::Correct || (may_fail && findings.lost + findings.doubled == 0);
+        let every = sales.len().div_ceil(TIMELINE_POINTS).max(1);
+        let mut timeline: Vec<_> =
+            sales.iter().enumerate().rev().step_by(every).map(|(i, time)| (*time, i + 1)).collect();
+        timeline.push((0.0, 0));
+        timeline.reverse();
+        Self {
+            strategy: sale.strategy.name,
+            instances,
+            findings,
+            verdict,
+            as_promised,
+            why: why(sale, &findings, instances, as_promised),
+            event_id: sale.events[0].id,
+            buyers: history.clicks.chunk_by(|a, b| a.buyer == b.buyer).count(),
+            seconds: history
+                .clicks
+                .iter()
+                .map(|click| click.answered)
+                .max()
+                .unwrap_or_default()
+                .as_secs_f64(),
+            sales_per_second: rate(&sales, 0.0),
+            refusals_per_second: rate(&refusals, refusing_from.copied().unwrap_or(0.0)),
+            mean_ms: latencies.iter().sum::<f64>() * 1e3 / latencies.len().max(1) as f64,
+            p50_ms: percentile(0.5),
+            p99_ms: percentile(0.99),
+            retries: history.retries,
+            fence_refusals: history.fence_refusals,
+            failed_requests: history.failed_requests,
+            unknown_outcomes: history.unknown_outcomes,
+            timeline,
+        }
+    }
+}
+
+fn why(sale: &FlashSale, findings: &Findings, instances: usize, as_promised: bool) -> String {
+    let strategy = sale.strategy;
+    let counts = [
+        (findings.lost, "acknowledged but missing"),
+        (findings.oversold, "sold beyond capacity"),
+        (findings.doubled, "doubled"),
+        (findings.stored_but_refused, "stored but refused"),
+        (if findings.oversold > 0 { 0 } else { findings.drift }, "off in the counters"),
+        (findings.undersold, "turned away while tickets were left"),
+    ];
+    let wrong: Vec<String> = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{count} {what}"))
+        .collect();
+    match (wrong.is_empty(), as_promised) {
+        (true, _) if strategy.safety.promises_exact(instances) => strategy.why.into(),
+        (true, _) => format!("No two buyers happened to overlap this time. {}", strategy.why),
+        (false, true) => format!("{}. {}", wrong.join(", "), strategy.why),
+        (false, false) => {
+            format!("{}. This strategy promises that cannot happen.", wrong.join(", "))
+        }
+    }
+}

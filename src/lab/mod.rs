@@ -1,0 +1,10 @@
+//! Everything that puts the service to the test. It drives real instances from outside, and its
+//! verdicts come from its own reads.
+
+pub mod api;
+pub mod cluster;
+pub mod load;
+pub mod proxy;
+pub mod stage;
+pub mod table;
+pub mod web;

@@ -1,0 +1,130 @@
+//! A TCP proxy on loopback that breaks the network on demand.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Network {
+    Working,
+    /// Nothing gets through and nobody is told. What was sent arrives when it works again.
+    Silent,
+    /// Connections are closed, new ones too.
+    Cut,
+}
+
+pub struct Proxy {
+    pub port: u16,
+    target_port: u16,
+    faults: Arc<Faults>,
+    _accepting: AbortOnDropHandle<()>,
+}
+
+struct Faults {
+    network: watch::Sender<Network>,
+    /// Counts the cuts, so that a connection cannot miss a brief one.
+    cuts: watch::Sender<u64>,
+    lose_reply_to: Mutex<Vec<&'static [u8]>>,
+    replies_lost: watch::Sender<u64>,
+}
+
+impl Proxy {
+    pub async fn to(target_port: u16) -> anyhow::Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let port = listener.local_addr()?.port();
+        let faults = Arc::new(Faults {
+            network: watch::Sender::new(Network::Working),
+            cuts: watch::Sender::new(0),
+            lose_reply_to: Mutex::default(),
+            replies_lost: watch::Sender::new(0),
+        });
+        let shared = faults.clone();
+        let accepting = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                connections.spawn(carry(client, target_port, shared.clone()));
+                while connections.try_join_next().is_some() {}
+            }
+        });
+        Ok(Self { port, target_port, faults, _accepting: AbortOnDropHandle::new(accepting) })
+    }
+
+    /// The target's address, changed to lead through this proxy.
+    pub fn in_front_of(&self, url: &str) -> String {
+        url.replace(&format!("127.0.0.1:{}", self.target_port), &format!("127.0.0.1:{}", self.port))
+    }
+
+    pub fn set(&self, network: Network) {
+        if network == Network::Cut {
+            self.faults.cuts.send_modify(|cuts| *cuts += 1);
+        }
+        self.faults.network.send_replace(network);
+    }
+
+    /// The next request that contains one of these is delivered. When its reply comes, the
+    /// connection is closed instead. An empty list calls that off.
+    pub fn lose_next_reply_to(&self, markers: &[&'static [u8]]) {
+        *self.faults.lose_reply_to.lock() = markers.to_vec();
+    }
+
+    pub fn replies_lost(&self) -> watch::Receiver<u64> {
+        self.faults.replies_lost.subscribe()
+    }
+}
+
+async fn carry(client: TcpStream, target_port: u16, faults: Arc<Faults>) {
+    let mut cuts = faults.cuts.subscribe();
+    if *faults.network.borrow() != Network::Cut {
+        tokio::select! {
+            biased;
+            _ = cuts.changed() => {}
+            _ = relay(client, target_port, &faults) => {}
+        }
+    }
+}
+
+async fn relay(mut client: TcpStream, target_port: u16, faults: &Faults) -> anyhow::Result<()> {
+    let mut server = TcpStream::connect(("127.0.0.1", target_port)).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let mut network = faults.network.subscribe();
+    let (mut request, mut reply, mut lose_reply) = (vec![0; 65_536], vec![0; 65_536], false);
+    loop {
+        let (from_client, read) = tokio::select! {
+            read = client.read(&mut request) => (true, read),
+            read = server.read(&mut reply) => (false, read),
+        };
+        network.wait_for(|network| *network == Network::Working).await?;
+        match (from_client, read?) {
+            (_, 0) => return Ok(()),
+            (true, length) => {
+                lose_reply |= faults.takes_marker(&request[..length]);
+                server.write_all(&request[..length]).await?;
+            }
+            (false, _) if lose_reply => {
+                faults.replies_lost.send_modify(|lost| *lost += 1);
+                return Ok(());
+            }
+            (false, length) => client.write_all(&reply[..length]).await?,
+        }
+    }
+}
+
+impl Faults {
+    fn takes_marker(&self, request: &[u8]) -> bool {
+        let mut markers = self.lose_reply_to.lock();
+        let found =
+            markers.iter().any(|marker| request.windows(marker.len()).any(|part| part == *marker));
+        if found {
+            markers.clear();
+        }
+        found
+    }
+}

@@ -1,0 +1,206 @@
+//! Directs stepped buyers on real instances, and writes down each step with the state after it.
+//! Scenarios, `explore` and the web page's game are all played on this.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use hyper::Method;
+use serde::Serialize;
+use serde_json::json;
+
+use super::api::Api;
+use crate::{
+    backends::LockKind,
+    domain::Event,
+    http::stepping::{BuyerState, Holder, NewBuyer},
+    pause::Point,
+};
+
+/// One line of a timeline.
+#[derive(Clone, Debug, Serialize)]
+pub struct Moment {
+    /// A buyer's name, or `None` for something that happens to the servers.
+    pub actor: Option<String>,
+    pub point: Option<Point>,
+    /// The statement in short, or what happened.
+    pub action: String,
+    pub sql: Option<String>,
+    pub belief: String,
+    /// The event's committed row.
+    pub remaining: i64,
+    pub sold: i64,
+    pub version: i64,
+    pub fence: i64,
+    /// Who holds the lock. For a distributed lock this is the server's word.
+    pub holders: Vec<String>,
+    pub waiters: Vec<String>,
+    /// This is the step that broke the invariant.
+    pub damage: bool,
+}
+
+pub struct Actor {
+    pub name: String,
+    pub state: BuyerState,
+    instance: Api,
+    /// It has taken a lock, and as far as it knows still has it.
+    pub believes_it_holds: bool,
+}
+
+impl Actor {
+    pub fn point(&self) -> Point {
+        self.state.step.point
+    }
+}
+
+pub struct Stage {
+    pub event: Event,
+    /// The instance that the event and its lock are read through.
+    pub observer: Api,
+    lock: Option<LockKind>,
+    pub actors: Vec<Actor>,
+    pub moments: Vec<Moment>,
+}
+
+impl Stage {
+    /// Creates an event. `lock` is the distributed lock to show, if the buyers take one.
+    pub async fn new(
+        observer: &Api,
+        title: &str,
+        tickets: u32,
+        lock: Option<LockKind>,
+    ) -> anyhow::Result<Self> {
+        let event = observer.post("/events", json!({"name": title, "capacity": tickets})).await?;
+        Ok(Self {
+            event,
+            observer: observer.clone(),
+            lock,
+            actors: Vec::new(),
+            moments: Vec::new(),
+        })
+    }
+
+    /// Starts a buyer, paused before its first step, and returns its index in `actors`. `seller`
+    /// is a strategy or a lab seller, and `lease` replaces its lock's lease time.
+    pub async fn enter(
+        &mut self,
+        name: &str,
+        instance: &Api,
+        seller: &str,
+        lease: Option<Duration>,
+    ) -> anyhow::Result<usize> {
+        let buyer =
+            NewBuyer { event_id: self.event.id, buyer: name.into(), seller: seller.into(), lease };
+        let state =
+            instance.post("/lab/buyers", buyer).await.context("cannot start a stepped buyer")?;
+        self.actors.push(Actor {
+            name: name.into(),
+            state,
+            instance: instance.clone(),
+            believes_it_holds: false,
+        });
+        Ok(self.actors.len() - 1)
+    }
+
+    /// Moves the buyer to its next pause point. One that waits in Postgres is only looked at, as
+    /// it moves by itself. Being blocked again, or answered already, adds no line.
+    pub async fn step(&mut self, actor: usize) -> anyhow::Result<Point> {
+        let buyer = &mut self.actors[actor];
+        let (before, path) = (buyer.point(), format!("/lab/buyers/{}", buyer.state.id));
+        buyer.state = match buyer.state.waits_in_postgres {
+            true => buyer.instance.get(&path).await?,
+            false => buyer.instance.post(&format!("{path}/step"), ()).await?,
+        };
+        let step = buyer.state.step.clone();
+        buyer.believes_it_holds = match step.point {
+            Point::Locked | Point::Written => true,
+            Point::Released | Point::Answered => false,
+            // A lock in Postgres ends with the transaction.
+            _ => buyer.believes_it_holds && !matches!(&*step.statement, "COMMIT" | "ROLLBACK"),
+        };
+        if step.point != before || !matches!(before, Point::Blocked | Point::Answered) {
+            let (actor, point) = (Some(buyer.name.clone()), Some(step.point));
+            let state = self.observe().await?;
+            self.moments.push(Moment {
+                actor,
+                point,
+                action: step.statement,
+                sql: step.sql,
+                belief: step.belief,
+                ..state
+            });
+        }
+        Ok(step.point)
+    }
+
+    /// Lets every blocked buyer through whose lock has come free, as a real waiter would wake.
+    pub async fn wake_blocked(&mut self) -> anyhow::Result<()> {
+        for actor in 0..self.actors.len() {
+            if self.actors[actor].point() == Point::Blocked {
+                self.step(actor).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the buyer's lease on the lock server now. False if it holds no distributed lock.
+    pub async fn end_lease(&mut self, actor: usize) -> anyhow::Result<bool> {
+        let Actor { name, state, instance, .. } = &self.actors[actor];
+        let ended = instance.post(&format!("/lab/buyers/{}/end-lease", state.id), ()).await?;
+        if ended {
+            self.note(format!("{name}'s lease runs out")).await?;
+        }
+        Ok(ended)
+    }
+
+    /// Adds a line about something that is not a buyer's step.
+    pub async fn note(&mut self, what: impl Into<String>) -> anyhow::Result<()> {
+        let moment = Moment { action: what.into(), ..self.observe().await? };
+        self.moments.push(moment);
+        Ok(())
+    }
+
+    /// The state now, as a line with no actor and no action.
+    pub async fn observe(&self) -> anyhow::Result<Moment> {
+        let Event { remaining, sold, version, fence, .. } =
+            self.observer.event(self.event.id).await?;
+        let names = |wanted: &dyn Fn(&Actor) -> bool| -> Vec<String> {
+            self.actors
+                .iter()
+                .filter(|actor| wanted(actor))
+                .map(|actor| actor.name.clone())
+                .collect()
+        };
+        let holders = match self.lock {
+            Some(kind) => {
+                let Holder { owner } =
+                    self.observer.get(&format!("/lab/locks/{kind:?}/{}", self.event.id)).await?;
+                names(&|actor| owner.is_some() && actor.state.lock_owner == owner)
+            }
+            None => names(&|actor| actor.believes_it_holds),
+        };
+        let waiters = names(&|actor| actor.point() == Point::Blocked);
+        let (action, belief) = (String::new(), String::new());
+        Ok(Moment {
+            actor: None,
+            point: None,
+            action,
+            sql: None,
+            belief,
+            remaining,
+            sold,
+            version,
+            fence,
+            holders,
+            waiters,
+            damage: false,
+        })
+    }
+
+    /// Drops every buyer, which releases all that they hold. One whose instance is gone is skipped.
+    pub async fn clear(&mut self) {
+        for Actor { state, instance, .. } in self.actors.drain(..) {
+            let instance = instance.separate(Duration::from_secs(2));
+            instance.call(Method::DELETE, &format!("/lab/buyers/{}", state.id), None).await.ok();
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Results as tables for the terminal. Colour appears only there, and never says anything alone.
+
+use comfy_table::{Cell, CellAlignment, Color, Table, presets};
+
+use super::load::Row;
+use crate::domain::Verdict;
+
+/// A table whose `numbers` columns are aligned to the right.
+pub fn table(header: &[&str], numbers: &[usize]) -> Table {
+    let mut table = Table::new();
+    table.load_style(presets::ASCII_MARKDOWN).set_header(header.to_vec());
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        table.force_no_tty();
+    }
+    for (_, column) in
+        table.column_iter_mut().enumerate().filter(|(index, _)| numbers.contains(index))
+    {
+        column.set_cell_alignment(CellAlignment::Right);
+    }
+    table
+}
+
+pub fn verdict_cell(verdict: Verdict) -> Cell {
+    match verdict {
+        Verdict::Correct => Cell::new(verdict).fg(Color::Green),
+        _ => Cell::new(verdict.to_string().to_uppercase()).fg(Color::Red),
+    }
+}
+
+pub fn rate_cell(per_second: f64) -> Cell {
+    Cell::new(if per_second > 0.0 { format!("{per_second:.0}") } else { "-".into() })
+}
+
+/// The table of flash sales, and a line on each that failed.
+pub fn flash_sales(rows: &[Row]) -> String {
+    let header = [
+        "strategy",
+        "instances",
+        "sold",
+        "verdict",
+        "sales/s",
+        "refusals/s",
+        "p50 ms",
+        "p99 ms",
+        "retries",
+    ];
+    let mut table = table(&header, &[1, 2, 4, 5, 6, 7, 8]);
+    for row in rows {
+        table.add_row([
+            Cell::new(row.strategy),
+            Cell::new(row.instances),
+            Cell::new(format!(
+                "{} of {}",
+                row.findings.sold + row.findings.held,
+                row.findings.capacity
+            )),
+            verdict_cell(row.verdict),
+            rate_cell(row.sales_per_second),
+            rate_cell(row.refusals_per_second),
+            Cell::new(format!("{:.1}", row.p50_ms)),
+            Cell::new(format!("{:.1}", row.p99_ms)),
+            Cell::new(row.retries),
+        ]);
+    }
+    let resent = rows.iter().filter(|row| row.failed_requests > 0).map(|row| {
+        format!(
+            "\n{}: {} requests got a 5xx or no answer, and were sent again.",
+            row.strategy, row.failed_requests
+        )
+    });
+    format!("{table}{}{}", failures(rows), resent.collect::<String>())
+}
+
+/// A line for each row that is not correct.
+pub fn failures<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
+    let failed = rows.into_iter().filter(|row| row.verdict != Verdict::Correct);
+    failed.map(|row| format!("\n{} on {}: {}", row.strategy, row.instances, row.why)).collect()
+}

@@ -1,0 +1,3 @@
+//! What the lab serves to a browser.
+
+pub mod balancer;
