@@ -2,9 +2,11 @@
 
 mod audit;
 mod demo;
+mod explore;
 mod load;
 mod lock;
 mod output;
+mod scenario;
 mod serve;
 mod up;
 
@@ -70,6 +72,10 @@ enum Command {
     Audit(audit::Args),
     /// Run a command while holding a distributed lock
     Lock(lock::Args),
+    /// Replay the classic locking failures step by step, broken and then fixed
+    Scenario(scenario::Args),
+    /// Run every ordering of two buyers' steps for the last ticket
+    Explore(explore::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -102,6 +108,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Load(args) => interruptible(load::run(args)).await,
         Command::Audit(args) => audit::run(args).await,
         Command::Lock(args) => lock::run(args).await,
+        Command::Scenario(args) => interruptible(scenario::run(args)).await,
+        Command::Explore(args) => interruptible(explore::run(args)).await,
     }
 }
 

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, process::ExitCode};
 use anyhow::Context;
 
 use super::stop_signal;
-use crate::{http, service};
+use crate::{http, lab::scenario, service};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +29,6 @@ fn resolve(text: &str) -> anyhow::Result<SocketAddr> {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let listener = http::bind(args.listen.address, &args.settings.tokens)?;
-    service::run(args.settings, listener, |_| None, stop_signal()?).await?;
+    service::run(args.settings, listener, scenario::find_seller, stop_signal()?).await?;
     Ok(ExitCode::SUCCESS)
 }

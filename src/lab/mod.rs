@@ -3,8 +3,11 @@
 
 pub mod api;
 pub mod cluster;
+pub mod explore;
 pub mod load;
 pub mod proxy;
+pub mod scenario;
 pub mod stage;
 pub mod table;
+pub mod timeline;
 pub mod web;

@@ -7,14 +7,21 @@ use anyhow::Context;
 use hyper::Method;
 use serde::Serialize;
 use serde_json::json;
+use uuid::Uuid;
 
 use super::api::Api;
 use crate::{
     backends::LockKind,
     domain::Event,
     http::stepping::{BuyerState, Holder, NewBuyer},
-    pause::Point,
+    pause::{Point, Step},
+    store::Pool,
 };
+
+/// A lease that does not run out during a run, however busy the machine is.
+pub const LONG_LEASE: Duration = Duration::from_secs(300);
+/// More steps than any buyer needs, with its retries.
+pub const MAX_STEPS: usize = 24;
 
 /// One line of a timeline.
 #[derive(Clone, Debug, Serialize)]
@@ -104,32 +111,45 @@ impl Stage {
     /// Moves the buyer to its next pause point. One that waits in Postgres is only looked at, as
     /// it moves by itself. Being blocked again, or answered already, adds no line.
     pub async fn step(&mut self, actor: usize) -> anyhow::Result<Point> {
+        let before = self.actors[actor].point();
+        let point = self.step_unrecorded(actor).await?;
+        if point != before || !matches!(before, Point::Blocked | Point::Answered) {
+            let Actor { name, state, .. } = &self.actors[actor];
+            self.record(name.clone(), state.step.clone()).await?;
+        }
+        Ok(point)
+    }
+
+    /// Like [`Stage::step`], and adds no line.
+    pub async fn step_unrecorded(&mut self, actor: usize) -> anyhow::Result<Point> {
         let buyer = &mut self.actors[actor];
-        let (before, path) = (buyer.point(), format!("/lab/buyers/{}", buyer.state.id));
+        let path = format!("/lab/buyers/{}", buyer.state.id);
         buyer.state = match buyer.state.waits_in_postgres {
             true => buyer.instance.get(&path).await?,
             false => buyer.instance.post(&format!("{path}/step"), ()).await?,
         };
-        let step = buyer.state.step.clone();
+        let step = &buyer.state.step;
         buyer.believes_it_holds = match step.point {
             Point::Locked | Point::Written => true,
             Point::Released | Point::Answered => false,
             // A lock in Postgres ends with the transaction.
             _ => buyer.believes_it_holds && !matches!(&*step.statement, "COMMIT" | "ROLLBACK"),
         };
-        if step.point != before || !matches!(before, Point::Blocked | Point::Answered) {
-            let (actor, point) = (Some(buyer.name.clone()), Some(step.point));
-            let state = self.observe().await?;
-            self.moments.push(Moment {
-                actor,
-                point,
-                action: step.statement,
-                sql: step.sql,
-                belief: step.belief,
-                ..state
-            });
-        }
         Ok(step.point)
+    }
+
+    /// Adds a line in this actor's column.
+    pub async fn record(&mut self, actor: String, step: Step) -> anyhow::Result<()> {
+        let Step { point, statement: action, sql, belief } = step;
+        let (actor, point) = (Some(actor), Some(point));
+        let moment = Moment { actor, point, action, sql, belief, ..self.observe().await? };
+        self.moments.push(moment);
+        Ok(())
+    }
+
+    /// The line at which more tickets were sold than exist.
+    pub fn first_oversell(&self) -> Option<usize> {
+        self.moments.iter().position(|moment| moment.sold > self.event.capacity)
     }
 
     /// Lets every blocked buyer through whose lock has come free, as a real waiter would wake.
@@ -203,4 +223,12 @@ impl Stage {
             instance.call(Method::DELETE, &format!("/lab/buyers/{}", state.id), None).await.ok();
         }
     }
+}
+
+/// Counts the event's orders in Postgres itself, with no instance in between.
+pub async fn tickets_ordered(postgres: &Pool, event_id: Uuid) -> anyhow::Result<i64> {
+    let sum =
+        sqlx::query("SELECT coalesce(sum(quantity), 0)::bigint FROM orders WHERE event_id = $1");
+    let sum = postgres.get().await?.first(sum.bind(event_id)).await?;
+    Ok(sum.map_or(0, |(tickets,)| tickets))
 }

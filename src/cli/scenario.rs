@@ -1,0 +1,108 @@
+//! `boxoffice scenario`
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::{exit_code, output::Output};
+use crate::{
+    backends::Server,
+    lab::{
+        cluster::{self, Cluster, Plan},
+        scenario::{self, Run, Scenario, Variant},
+        table::table,
+        timeline::{draw, paragraph},
+    },
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The scenarios to play [default: all]
+    #[arg(env = "BOXOFFICE_SCENARIO", value_name = "NAME", value_delimiter = ',', value_parser = scenario::find)]
+    names: Vec<&'static Scenario>,
+    /// List the scenarios, and play none
+    #[arg(long, env = "BOXOFFICE_LIST", value_parser = clap::builder::BoolishValueParser::new())]
+    list: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.list {
+        return list(if args.names.is_empty() { scenario::ALL } else { &args.names }, &args.output);
+    }
+    let scenarios = playable(args.names)?;
+    let mut plan = Plan::new(std::env::current_exe()?, 0);
+    // Each scenario starts its own instances and Redis servers.
+    if scenarios.iter().any(|scenario| scenario.needs.contains(&Server::ZooKeeper)) {
+        plan.servers.push(Server::ZooKeeper);
+    }
+    let cluster = Cluster::start(plan).await?;
+
+    let mut runs = Vec::new();
+    for &scenario in &scenarios {
+        eprintln!("Playing {}.", scenario.name);
+        let play = |variant| scenario::run(&cluster, scenario, variant);
+        let (broken, fixed) = tokio::try_join!(play(Variant::Broken), play(Variant::Fixed))?;
+        runs.extend([broken, fixed]);
+    }
+    args.output.print(&runs, || describe(&scenarios, &runs))?;
+    Ok(exit_code(runs.iter().all(Run::went_as_promised)))
+}
+
+/// With no names, all whose servers are installed. Says which are left out, and how to get them.
+fn playable(named: Vec<&'static Scenario>) -> anyhow::Result<Vec<&'static Scenario>> {
+    let missing = |scenario: &Scenario| scenario.needs.iter().copied().find_map(cluster::missing);
+    if let Some(remedy) = named.iter().find_map(|scenario| missing(scenario)) {
+        anyhow::bail!(remedy);
+    }
+    let is_playable = |scenario: &&Scenario| {
+        let remedy = missing(scenario);
+        remedy.inspect(|remedy| eprintln!("Leaving out `{}`. {remedy}", scenario.name)).is_none()
+    };
+    Ok(match named.is_empty() {
+        true => scenario::ALL.iter().copied().filter(is_playable).collect(),
+        false => named,
+    })
+}
+
+fn list(scenarios: &[&Scenario], output: &Output) -> anyhow::Result<ExitCode> {
+    let (mut table, mut items) = (table(&["name", "broken", "fixed by"], &[]), Vec::new());
+    for Scenario { name, broken, fixed_by, invariant, lesson, .. } in scenarios {
+        table.add_row([name, broken, fixed_by]);
+        items.push(json!({
+            "name": name, "broken": broken, "fixed_by": fixed_by,
+            "invariant": invariant, "lesson": lesson,
+        }));
+    }
+    output.print(&items, || table.to_string())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `runs` has each scenario's broken run, and then its fixed one.
+fn describe(scenarios: &[&Scenario], runs: &[Run]) -> String {
+    let mut summary = table(&["scenario", "invariant", "broken", "fixed"], &[]);
+    let mut parts = Vec::new();
+    for (scenario, [broken, fixed]) in scenarios.iter().zip(runs.as_chunks().0) {
+        let Scenario { name, invariant, fixed_by, lesson, .. } = scenario;
+        parts.push(format!("===== {name} =====\nInvariant: {invariant}"));
+        let titles = [format!("BROKEN: {}", scenario.broken), format!("FIXED by {fixed_by}")];
+        for (title, run) in titles.into_iter().zip([broken, fixed]) {
+            let verdict = format!("Verdict: \"{invariant}\" is {}. {}", verdict(run), run.evidence);
+            parts.extend([title, draw(&run.steps), paragraph(&verdict)]);
+        }
+        parts.push(paragraph(&format!("Lesson: {lesson}")));
+        summary.add_row([name, invariant, verdict(broken), verdict(fixed)]);
+    }
+    parts.extend((scenarios.len() > 1).then(|| summary.to_string()));
+    parts.join("\n\n")
+}
+
+fn verdict(run: &Run) -> &'static str {
+    match (run.violated, run.went_as_promised()) {
+        (true, true) => "VIOLATED",
+        (false, true) => "kept",
+        (true, false) => "VIOLATED, unexpectedly",
+        (false, false) => "kept, unexpectedly",
+    }
+}

@@ -1,0 +1,36 @@
+//! The check is one statement and the decrement is another, so a second buyer fits in between.
+
+use super::{Finding, Play, Scenario, Seller, invariant, parts::write_by_hand};
+use crate::{
+    pause::Point,
+    strategy::{Outcome, Sale},
+};
+
+pub static SCENARIO: Scenario = Scenario {
+    name: "check-then-decrement",
+    broken: "Two buyers see the last ticket; stock goes to -1",
+    fixed_by: "a conditional update",
+    invariant: invariant::NO_OVERSELL,
+    lesson: "A check says what was true when it ran, and another buyer can act before you do. \
+             Put the check in the UPDATE's WHERE clause, so that nothing fits between the two.",
+    needs: &[],
+    tickets: 1,
+    broken_seller: Seller::Lab(None, |sale| Box::pin(check_then_decrement(sale))),
+    fixed_seller: Seller::Strategy("atomic"),
+    story: |play| Box::pin(story(play)),
+};
+
+async fn check_then_decrement(sale: &Sale) -> Outcome {
+    let mut db = sale.connect().await?;
+    let decision = sale.decide(db.read(sale).await?);
+    write_by_hand(sale, &mut db, &decision, "remaining = remaining - 1", None).await?;
+    Ok(decision.answer())
+}
+
+async fn story(play: &mut Play) -> anyhow::Result<Finding> {
+    let (a, b) = (play.enter("A").await?, play.enter("B").await?);
+    play.until(a, Point::Read).await?;
+    play.until(b, Point::Read).await?;
+    play.finish(&[a, b]).await?;
+    invariant::no_oversell(play).await
+}

@@ -1,0 +1,42 @@
+//! A transaction makes B's write wait for A's commit. It does not make B read again.
+
+use super::{Finding, Play, Scenario, Seller, invariant};
+use crate::{
+    pause::Point,
+    strategy::{ALWAYS, Outcome, Sale},
+};
+
+pub static SCENARIO: Scenario = Scenario {
+    name: "lost-update",
+    broken: "Both write the same count, even inside a transaction",
+    fixed_by: "a row lock or a version",
+    invariant: invariant::NO_OVERSELL,
+    lesson: "At READ COMMITTED a transaction does not keep what you read from changing, and the \
+             counter even looks right afterwards. Lock the row before you read it, or write only \
+             if its version is unchanged.",
+    needs: &[],
+    tickets: 1,
+    broken_seller: Seller::Lab(None, |sale| Box::pin(in_a_plain_transaction(sale))),
+    fixed_seller: Seller::Strategy("row-lock"),
+    story: |play| Box::pin(story(play)),
+};
+
+async fn in_a_plain_transaction(sale: &Sale) -> Outcome {
+    let mut db = sale.connect().await?;
+    db.begin("BEGIN").await?;
+    let decision = sale.decide(db.read(sale).await?);
+    db.write(&ALWAYS, &decision).await?;
+    db.commit().await?;
+    Ok(decision.answer())
+}
+
+async fn story(play: &mut Play) -> anyhow::Result<Finding> {
+    let (a, b) = (play.enter("A").await?, play.enter("B").await?);
+    play.note("each buyer works inside BEGIN ... COMMIT").await?;
+    play.until(a, Point::Read).await?;
+    play.until(b, Point::Read).await?;
+    play.until(a, Point::Written).await?;
+    play.until(b, Point::Written).await?; // has to wait for A's commit
+    play.finish(&[a, b]).await?;
+    invariant::no_oversell(play).await
+}
