@@ -21,7 +21,7 @@ use crate::{
 
 /// How many of one event's buyers an instance lets into an unbatched strategy at a time. The rest
 /// queue in memory, where they cost nothing and leave the connections to other events.
-const CONTENDERS_PER_EVENT: usize = 3;
+const CONTENDERS_PER_EVENT: usize = 2;
 
 pub struct Limits {
     pub deadline: Duration,

@@ -1,7 +1,13 @@
-//! The two statements of a sale: read the books, and write the decision. Both take many events
-//! and many requests; most strategies pass one of each.
+//! The two statements of a sale: read the books, and write the decision.
+//!
+//! Each is written once and comes in two forms. For a batch, each parameter is a column of values
+//! to `unnest`. For a single request it is the value itself, which Postgres starts on much sooner.
 
-use sqlx::{FromRow, Row};
+use sqlx::{
+    Encode, FromRow, Postgres, Row, Type,
+    postgres::{PgArguments, PgHasArrayType, PgRow},
+    query::Query,
+};
 use uuid::Uuid;
 
 use super::Db;
@@ -10,25 +16,36 @@ use crate::{
     fault::Fault,
 };
 
+pub struct Statement {
+    pub for_one: &'static str,
+    pub for_many: &'static str,
+    /// For a write: what an event's row must meet.
+    pub condition: &'static str,
+}
+
 /// Reads each event's row and its buyers' earlier orders, in one snapshot.
 ///
 /// `ORDER BY`, and `BETWEEN` in place of `=`, leave the planner only the index on buyer and key.
 /// With stale statistics it can otherwise walk all of the event's orders by primary key.
-macro_rules! read_sql {
+#[rustfmt::skip]
+macro_rules! read {
     ($before:literal, $fence:literal) => {
-        concat!(
-            $before,
-            "SELECT part.position, e.remaining, e.version, ",
-            $fence,
-            ", e.max_per_buyer,
-                    e.hold_seconds, e.strategy, clock_timestamp(), earlier.*
-             FROM unnest($1::uuid[], $2::int[], $3::int[])
-                  WITH ORDINALITY AS part(event_id, first, last, position)
-             JOIN events e ON e.id = part.event_id
+        Statement {
+            for_one: read!($before, $fence, "", ""),
+            for_many: read!($before, $fence, "unnest", "[first:last]"),
+            condition: "",
+        }
+    };
+    ($before:literal, $fence:literal, $each:literal, $part:literal) => {
+        concat!($before,
+            "SELECT e.id AS stock_of, e.remaining, e.version, ", $fence, ", e.max_per_buyer, e.hold_seconds,
+                    e.strategy, clock_timestamp(), earlier.*
+             FROM (SELECT ", $each, "($1), ", $each, "($2), ", $each, "($3)) part(id, first, last)
+             JOIN events e USING (id)
              LEFT JOIN LATERAL (
                  SELECT found.*
-                 FROM unnest(($4::text[])[first:last], ($5::text[])[first:last],
-                             ($6::bool[])[first:last]) AS asked(buyer, key, new_buyer),
+                 FROM (SELECT ", $each, "($4", $part, "), ", $each, "($5", $part, "),
+                              ", $each, "($6", $part, ")) asked(buyer, key, new_buyer),
                  LATERAL (
                      (SELECT * FROM orders
                       WHERE e.max_per_buyer IS NOT NULL AND asked.new_buyer
@@ -46,66 +63,106 @@ macro_rules! read_sql {
     };
 }
 
-pub const READ: &str = read_sql!("", "e.fence");
+pub const READ: Statement = read!("", "e.fence");
 
-/// [`READ`] for one event, taking the next fencing token in the same statement.
+/// [`READ`] for a single request, taking the next fencing token in the same statement.
 ///
 /// The version comes from the snapshot that the orders come from, even if the claim had to wait.
 /// The claim does not wait for the disk. Only a crash of Postgres can lose it, which also ends
 /// the claimant's connection and with it the sale.
-pub const CLAIM_AND_READ: &str = read_sql!(
-    "WITH claim AS (UPDATE events SET fence = fence + 1 WHERE id = ANY($1)
+pub const CLAIM_AND_READ: Statement = read!(
+    "WITH claim AS (UPDATE events SET fence = fence + 1 WHERE id = $1
                     RETURNING fence, set_config('synchronous_commit', 'off', true)) ",
     "(SELECT fence FROM claim)"
 );
 
+/// Builds the write. In its condition, `events` is the row now and `seen` is what was read.
+///
+/// `remaining` is overwritten with the count that the decision arrived at. That is the lost
+/// update, and keeping it from happening is each strategy's job. `sold` and `held` are
+/// incremented, so they stay true whatever the strategy does.
+#[rustfmt::skip]
+macro_rules! write_where {
+    ($condition:literal) => {
+        $crate::store::sale::Statement {
+            for_one: write_where!($condition, "", "EXISTS (SELECT FROM written)"),
+            // `IS TRUE` makes this one hash lookup per order, in place of a join.
+            for_many: write_where!($condition, "unnest", "(event_id IN (TABLE written)) IS TRUE"),
+            condition: $condition,
+        }
+    };
+    ($condition:literal, $each:literal, $event_was_written:literal) => {
+        concat!(
+            "WITH written AS (
+                 UPDATE events
+                 SET remaining = seen.remaining, version = events.version + 1,
+                     sold = events.sold + seen.sold, held = events.held + seen.held
+                 FROM (SELECT ", $each, "($1), ", $each, "($2), ", $each, "($3),
+                              ", $each, "($4), ", $each, "($5), ", $each, "($6))
+                      seen(id, version, fence, remaining, sold, held)
+                 WHERE events.id = seen.id AND (", $condition, ")
+                 RETURNING events.id
+             ), placed AS (
+                 INSERT INTO orders (event_id, id, created_at, expires_at,
+                                     quantity, status, buyer, idempotency_key)
+                 SELECT * FROM (
+                     SELECT ", $each, "($7), ", $each, "($8), ", $each, "($9), ", $each, "($10),
+                            ", $each, "($11), ", $each, "($12), ", $each, "($13), ", $each, "($14)
+                 ) new(event_id)
+                 WHERE ", $event_was_written, "
+             )
+             SELECT id FROM written"
+        )
+    };
+}
+pub(crate) use write_where;
+
 /// The books for each group of requests, or `None` if there is no such event. The requests of a
-/// group are all for one event.
+/// group are all for one event, and the groups are in the order of the events' ids.
 pub async fn read(
     db: &mut Db,
-    sql: &'static str,
+    statement: &Statement,
     groups: &[&[&Request]],
 ) -> Result<Vec<Option<Books>>, Fault> {
-    let (mut events, mut firsts, mut lasts) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut buyers, mut keys, mut new_buyers) = (Vec::new(), Vec::new(), Vec::new());
+    // Each event's id, and the part of `asked` that is its own.
+    let mut parts: Vec<(Uuid, i32, i32)> = Vec::with_capacity(groups.len());
+    let mut asked: Vec<(&str, Option<&str>, bool)> = Vec::new();
     for group in groups {
-        // In index order, which also puts a buyer's requests side by side.
-        let mut asked: Vec<_> =
-            group.iter().map(|r| (&*r.buyer, r.idempotency_key.as_deref())).collect();
-        asked.sort_unstable();
-        events.push(group[0].event_id);
-        firsts.push(buyers.len() as i32 + 1);
-        let mut previous = None;
-        for (buyer, key) in asked {
-            new_buyers.push(previous.replace(buyer) != Some(buyer));
-            buyers.push(buyer);
-            keys.push(key);
+        let start = asked.len();
+        asked.extend(group.iter().map(|r| (&*r.buyer, r.idempotency_key.as_deref(), true)));
+        // Sorted, a buyer's requests are side by side, and only the first needs the buyer's orders.
+        asked[start..].sort_unstable();
+        for index in start + 1..asked.len() {
+            asked[index].2 = asked[index].0 != asked[index - 1].0;
         }
-        lasts.push(buyers.len() as i32);
+        parts.push((group[0].event_id, start as i32 + 1, asked.len() as i32));
     }
-
-    let query = sqlx::query(sql).bind(&events).bind(firsts).bind(lasts);
-    let rows = db.run(query.bind(buyers).bind(keys).bind(new_buyers)).await?;
+    let query = Columns::new(statement, asked.len())
+        .bind(&parts, |part| part.0)
+        .bind(&parts, |part| part.1)
+        .bind(&parts, |part| part.2)
+        .bind(&asked, |request| request.0)
+        .bind(&asked, |request| request.1)
+        .bind(&asked, |request| request.2)
+        .query;
 
     let mut found: Vec<Option<Books>> = vec![None; groups.len()];
-    for row in rows {
-        let position = row.try_get::<i64, _>(0)? as usize - 1;
-        let books = match &mut found[position] {
+    for row in db.run(query).await? {
+        let event_id: Uuid = row.try_get(0)?;
+        let books = match &mut found[parts.partition_point(|part| part.0 < event_id)] {
             Some(books) => books,
-            empty => {
-                empty.insert(Books { stock: stock(events[position], &row)?, earlier: Vec::new() })
-            }
+            empty => empty.insert(Books { stock: stock(&row)?, earlier: Vec::new() }),
         };
-        if row.try_get::<Option<Uuid>, _>("id")?.is_some() {
+        if row.try_get::<Option<Uuid>, _>("event_id")?.is_some() {
             books.earlier.push(Order::from_row(&row)?);
         }
     }
     Ok(found)
 }
 
-fn stock(event_id: Uuid, row: &sqlx::postgres::PgRow) -> sqlx::Result<Stock> {
+fn stock(row: &PgRow) -> sqlx::Result<Stock> {
     Ok(Stock {
-        event_id,
+        event_id: row.try_get(0)?,
         remaining: row.try_get(1)?,
         version: row.try_get(2)?,
         fence: row.try_get(3)?,
@@ -116,84 +173,63 @@ fn stock(event_id: Uuid, row: &sqlx::postgres::PgRow) -> sqlx::Result<Stock> {
     })
 }
 
-/// The statement that writes decisions, with the condition that an event's row must meet.
-pub struct Write {
-    pub condition: &'static str,
-    pub sql: &'static str,
-}
-
-/// Builds a [`Write`]. In the condition, `events` is the row now and `seen` is what was read.
-///
-/// `remaining` is overwritten with the count that the decision arrived at. That is the lost
-/// update, and keeping it from happening is each strategy's job. `sold` and `held` are
-/// incremented, so they stay true whatever the strategy does.
-macro_rules! write_where {
-    ($condition:literal) => {
-        $crate::store::sale::Write {
-            condition: $condition,
-            sql: concat!(
-                "WITH written AS (
-                     UPDATE events
-                     SET remaining = seen.remaining, version = events.version + 1,
-                         sold = events.sold + seen.sold, held = events.held + seen.held
-                     FROM unnest($1::uuid[], $2::bigint[], $3::bigint[], $4::bigint[],
-                                 $5::bigint[], $6::bigint[])
-                          AS seen(id, version, fence, remaining, sold, held)
-                     WHERE events.id = seen.id AND (",
-                $condition,
-                ")
-                     RETURNING events.id
-                 ), placed AS (
-                     INSERT INTO orders (event_id, id, created_at, expires_at, quantity, status,
-                                         buyer, idempotency_key)
-                     SELECT * FROM (
-                         SELECT unnest($7::uuid[]) AS event_id, unnest($8::uuid[]),
-                                unnest($9::timestamptz[]), unnest($10::timestamptz[]),
-                                unnest($11::bigint[]), unnest($12::order_status[]),
-                                unnest($13::text[]), unnest($14::text[])
-                     ) new
-                     WHERE (event_id IN (SELECT id FROM written)) IS TRUE
-                 )
-                 SELECT id FROM written"
-            ),
-        }
-    };
-}
-pub(crate) use write_where;
-
 /// Writes each event's stock and new orders together, and returns the events that met the
-/// condition. Nothing is written for the others.
+/// condition. Nothing is written for the others. Every decision must sell something.
 pub async fn write(
     db: &mut Db,
-    statement: &Write,
+    statement: &Statement,
     decisions: &[&Decision],
 ) -> Result<Vec<Uuid>, Fault> {
-    fn column<'a, T, U>(rows: &[&'a T], field: impl Fn(&'a T) -> U) -> Vec<U> {
-        rows.iter().map(|row| field(row)).collect()
-    }
-    fn tickets(decision: &Decision, status: Status) -> i64 {
+    let tickets = |decision: &Decision, status: Status| -> i64 {
         decision
             .new_orders()
             .filter(|order| order.status == status)
             .map(|order| order.quantity)
             .sum()
+    };
+    let orders: Vec<&Order> = decisions.iter().flat_map(|decision| decision.new_orders()).collect();
+    let query = Columns::new(statement, orders.len())
+        .bind(decisions, |decision| decision.seen.event_id)
+        .bind(decisions, |decision| decision.seen.version)
+        .bind(decisions, |decision| decision.seen.fence)
+        .bind(decisions, |decision| decision.remaining)
+        .bind(decisions, |decision| tickets(decision, Status::Confirmed))
+        .bind(decisions, |decision| tickets(decision, Status::Held))
+        .bind(&orders, |order| order.event_id)
+        .bind(&orders, |order| order.id)
+        .bind(&orders, |order| order.created_at)
+        .bind(&orders, |order| order.expires_at)
+        .bind(&orders, |order| order.quantity)
+        .bind(&orders, |order| order.status)
+        .bind(&orders, |order| &*order.buyer)
+        .bind(&orders, |order| order.idempotency_key.as_deref())
+        .query;
+    db.write(query).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+}
+
+/// Binds the parameters of whichever form of a statement fits.
+struct Columns {
+    query: Query<'static, Postgres, PgArguments>,
+    single: bool,
+}
+
+impl Columns {
+    fn new(statement: &Statement, requests: usize) -> Self {
+        let single = requests == 1;
+        Self {
+            query: sqlx::query(if single { statement.for_one } else { statement.for_many }),
+            single,
+        }
     }
 
-    let orders: Vec<&Order> = decisions.iter().flat_map(|decision| decision.new_orders()).collect();
-    let query = sqlx::query(statement.sql)
-        .bind(column(decisions, |d| d.seen.event_id))
-        .bind(column(decisions, |d| d.seen.version))
-        .bind(column(decisions, |d| d.seen.fence))
-        .bind(column(decisions, |d| d.remaining))
-        .bind(column(decisions, |d| tickets(d, Status::Confirmed)))
-        .bind(column(decisions, |d| tickets(d, Status::Held)))
-        .bind(column(&orders, |o| o.event_id))
-        .bind(column(&orders, |o| o.id))
-        .bind(column(&orders, |o| o.created_at))
-        .bind(column(&orders, |o| o.expires_at))
-        .bind(column(&orders, |o| o.quantity))
-        .bind(column(&orders, |o| o.status))
-        .bind(column(&orders, |o| &*o.buyer))
-        .bind(column(&orders, |o| o.idempotency_key.as_deref()));
-    db.write(query).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+    fn bind<'a, R, T>(self, rows: &'a [R], field: impl Fn(&'a R) -> T) -> Self
+    where
+        T: Encode<'a, Postgres> + Type<Postgres> + PgHasArrayType + 'a,
+    {
+        let query = match self.single {
+            true => self.query.bind(field(&rows[0])),
+            false => self.query.bind(rows.iter().map(field).collect::<Vec<T>>()),
+        };
+        Self { query, ..self }
+    }
 }

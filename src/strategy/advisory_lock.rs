@@ -10,10 +10,10 @@
 //! checks the version.
 
 use super::{Outcome, Sale};
-use crate::store::sale::{Write, write_where};
+use crate::store::sale::{Statement, write_where};
 
 const LOCK: &str = "SELECT pg_advisory_xact_lock(hashtextextended('boxoffice:event:' || $1, 0))";
-const IF_UNCHANGED: Write = write_where!("events.version = seen.version");
+const IF_UNCHANGED: Statement = write_where!("events.version = seen.version");
 
 pub async fn sell(sale: &Sale) -> Outcome {
     let mut db = sale.connect().await?;

@@ -18,11 +18,11 @@ use crate::{
     domain::{Answer, Decision, Request},
     fault::Fault,
     lanes::{Lane, Replies},
-    store::sale::{Write, write_where},
+    store::sale::{Statement, write_where},
 };
 
 /// Skips a row that is locked, so that one event never makes a batch's other events wait.
-const IF_UNCHANGED_AND_FREE: Write = write_where!(
+const IF_UNCHANGED_AND_FREE: Statement = write_where!(
     "events.version = seen.version
      AND EXISTS (SELECT FROM events free WHERE id = seen.id FOR NO KEY UPDATE SKIP LOCKED)"
 );

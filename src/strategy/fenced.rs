@@ -14,11 +14,11 @@
 use super::{Outcome, Sale};
 use crate::{
     backends::{LEASE, LockKind},
-    store::sale::{Write, write_where},
+    store::sale::{Statement, write_where},
 };
 
 /// The version too, because a cancellation or another strategy does not move the fence.
-const IF_STILL_MINE: Write =
+const IF_STILL_MINE: Statement =
     write_where!("events.fence = seen.fence AND events.version = seen.version");
 
 pub async fn sell(sale: &Sale, lock: LockKind) -> Outcome {

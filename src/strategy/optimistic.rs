@@ -9,9 +9,9 @@
 //! Choose it when buyers seldom collide. On one hot event most of the work is thrown away.
 
 use super::{Outcome, Sale};
-use crate::store::sale::{Write, write_where};
+use crate::store::sale::{Statement, write_where};
 
-const IF_UNCHANGED: Write = write_where!("events.version = seen.version");
+const IF_UNCHANGED: Statement = write_where!("events.version = seen.version");
 
 pub async fn sell(sale: &Sale) -> Outcome {
     // One connection throughout: queueing for another after the read would lose every race.

@@ -11,12 +11,12 @@ use crate::{
     pause::{Point, Step, Stepper, pause},
     store::{
         Db, events,
-        sale::{self, Write, write_where},
+        sale::{self, Statement, write_where},
     },
 };
 
 /// A write with no condition. Whatever guards it has to come from the strategy.
-pub const ALWAYS: Write = write_where!("true");
+pub const ALWAYS: Statement = write_where!("true");
 
 pub struct Session<'a> {
     pub db: Db,
@@ -68,15 +68,15 @@ impl<'a> Session<'a> {
     /// Reads the stock and this buyer's earlier orders. Do it after taking a lock, never in the
     /// same statement: one that has waited for a lock still sees other rows as they were before.
     pub async fn read(&mut self, sale: &Sale) -> Result<Books, Fault> {
-        self.read_one(sale, sale::READ).await
+        self.read_one(sale, &sale::READ).await
     }
 
     /// Like [`Session::read`], and takes the next fencing token as `stock.fence`.
     pub async fn claim_and_read(&mut self, sale: &Sale) -> Result<Books, Fault> {
-        self.read_one(sale, sale::CLAIM_AND_READ).await
+        self.read_one(sale, &sale::CLAIM_AND_READ).await
     }
 
-    async fn read_one(&mut self, sale: &Sale, sql: &'static str) -> Result<Books, Fault> {
+    async fn read_one(&mut self, sale: &Sale, sql: &Statement) -> Result<Books, Fault> {
         let books = self
             .read_with(sql, &[&[&sale.request]])
             .await?
@@ -93,12 +93,12 @@ impl<'a> Session<'a> {
         &mut self,
         groups: &[&[&Request]],
     ) -> Result<Vec<Option<Books>>, Fault> {
-        self.read_with(sale::READ, groups).await
+        self.read_with(&sale::READ, groups).await
     }
 
     async fn read_with(
         &mut self,
-        sql: &'static str,
+        sql: &Statement,
         groups: &[&[&Request]],
     ) -> Result<Vec<Option<Books>>, Fault> {
         let found = sale::read(&mut self.db, sql, groups).await?;
@@ -106,14 +106,14 @@ impl<'a> Session<'a> {
             pause(self.stepper, || {
                 let belief =
                     format!("I see {} left, at version {}", stock.remaining, stock.version);
-                let (statement, belief) = match sql == sale::CLAIM_AND_READ {
+                let (statement, belief) = match sql.for_one == sale::CLAIM_AND_READ.for_one {
                     true => (
                         "UPDATE events SET fence = fence + 1; SELECT remaining, version, fence",
                         format!("{belief}; my token is {}", stock.fence),
                     ),
                     false => ("SELECT remaining, version FROM events", belief),
                 };
-                Step::new(Point::Read, statement, belief).with_sql(sql)
+                Step::new(Point::Read, statement, belief).with_sql(sql.for_one)
             })
             .await;
         }
@@ -122,14 +122,18 @@ impl<'a> Session<'a> {
 
     /// Writes the new count and the order. False if the event's row did not meet the condition.
     /// Outside a transaction this is also the commit. A refusal or a replay writes nothing.
-    pub async fn write(&mut self, statement: &Write, decision: &Decision) -> Result<bool, Fault> {
+    pub async fn write(
+        &mut self,
+        statement: &Statement,
+        decision: &Decision,
+    ) -> Result<bool, Fault> {
         Ok(!decision.sells() || !self.write_all(statement, &[decision]).await?.is_empty())
     }
 
     /// Returns the events that were written.
     pub(super) async fn write_all(
         &mut self,
-        statement: &Write,
+        statement: &Statement,
         decisions: &[&Decision],
     ) -> Result<Vec<Uuid>, Fault> {
         let Some(first) = decisions.first() else {
@@ -145,7 +149,7 @@ impl<'a> Session<'a> {
             (false, false) => (Point::Committed, "my order is committed"),
         };
         pause(self.stepper, || {
-            Step::new(point, in_short(statement, first), belief).with_sql(statement.sql)
+            Step::new(point, in_short(statement, first), belief).with_sql(statement.for_one)
         })
         .await;
         Ok(written)
@@ -170,7 +174,7 @@ impl<'a> Session<'a> {
     }
 }
 
-fn in_short(statement: &Write, decision: &Decision) -> String {
+fn in_short(statement: &Statement, decision: &Decision) -> String {
     let condition = (statement.condition.split_whitespace().collect::<Vec<_>>().join(" "))
         .replace("seen.version", &decision.seen.version.to_string())
         .replace("seen.fence", &decision.seen.fence.to_string())
