@@ -7,11 +7,7 @@
 //! Free ---another writer got there first---> Locking ---its row stays locked---> Alone(event)
 //! ```
 
-use std::{
-    collections::{HashMap, VecDeque},
-    panic::AssertUnwindSafe,
-    sync::Arc,
-};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -21,10 +17,11 @@ use uuid::Uuid;
 use crate::{
     fault::Fault,
     per_event::Hints,
-    store::{Pool, Store, events},
+    store::{Db, Store, events},
 };
 
 const MAX_BATCH: usize = 1000;
+const WAKE_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {
@@ -36,24 +33,6 @@ pub enum Lane {
     Alone(Uuid),
 }
 
-impl Lane {
-    pub fn pool(self, store: &Store) -> &Pool {
-        match self {
-            Self::Free | Self::Locking => &store.batches,
-            Self::Alone(_) => &store.sales,
-        }
-    }
-
-    /// How a transaction starts in this lane, if the lane locks rows first.
-    pub fn begin(self) -> Option<&'static str> {
-        match self {
-            Self::Free => None,
-            Self::Locking => Some(events::BEGIN_IMPATIENTLY),
-            Self::Alone(_) => Some("BEGIN"),
-        }
-    }
-}
-
 /// For each event of a batch: a reply to each request, or `None` if another writer got in the way.
 pub type Replies<R> = Vec<Option<Vec<Result<R, Fault>>>>;
 
@@ -62,10 +41,11 @@ pub trait Work: Send + Sync + 'static {
     type Reply: Send;
     const FIRST_LANE: Lane;
 
-    /// Handles a batch. Each group holds one event's requests, in order of arrival.
+    /// Handles a batch. Each group holds one event's requests, in order of arrival. Unless the
+    /// lane is `Free`, `db` is in a transaction that has locked the events' rows.
     fn run(
         &self,
-        lane: Lane,
+        db: Db,
         groups: &[&[&Self::Request]],
     ) -> impl Future<Output = Result<Replies<Self::Reply>, Fault>> + Send;
 }
@@ -79,14 +59,15 @@ struct Waiting<W: Work> {
 
 pub struct Lanes<W: Work> {
     work: W,
+    store: Store,
     /// A lane has an entry exactly while a task works through it. The callers bound the length.
-    queues: Mutex<HashMap<Lane, VecDeque<Waiting<W>>>>,
+    queues: Mutex<HashMap<Lane, Vec<Waiting<W>>>>,
     contended: Hints<()>,
 }
 
 impl<W: Work> Lanes<W> {
-    pub fn new(work: W) -> Arc<Self> {
-        Arc::new(Self { work, queues: Mutex::default(), contended: Hints::default() })
+    pub fn new(work: W, store: Store) -> Arc<Self> {
+        Arc::new(Self { work, store, queues: Mutex::default(), contended: Hints::default() })
     }
 
     pub async fn submit(
@@ -107,9 +88,9 @@ impl<W: Work> Lanes<W> {
         let lane = if queues.contains_key(&alone) { alone } else { lane };
         let queue = queues.entry(lane).or_insert_with(|| {
             tokio::spawn(self.clone().work_through(lane));
-            VecDeque::new()
+            Vec::new()
         });
-        queue.push_back(waiting);
+        queue.push(waiting);
     }
 
     async fn work_through(self: Arc<Self>, lane: Lane) {
@@ -138,6 +119,8 @@ impl<W: Work> Lanes<W> {
             return;
         }
 
+        let connected = self.connect(lane, &mut batch).await;
+
         batch.sort_by_key(|waiting| waiting.event_id);
         let sizes: Vec<usize> =
             batch.chunk_by(|a, b| a.event_id == b.event_id).map(<[_]>::len).collect();
@@ -145,7 +128,9 @@ impl<W: Work> Lanes<W> {
         let mut rest = requests.as_slice();
         let groups: Vec<_> = sizes.iter().filter_map(|size| rest.split_off(..*size)).collect();
 
-        let replies: Replies<W::Reply> = match self.work.run(lane, &groups).await {
+        let replies: Replies<W::Reply> = match async { self.work.run(connected?, &groups).await }
+            .await
+        {
             Ok(replies) => replies,
             Err(Fault::Conflict(_)) => sizes.iter().map(|_| None).collect(),
             Err(Fault::Busy(_)) if lane == Lane::Locking => sizes.iter().map(|_| None).collect(),
@@ -155,21 +140,55 @@ impl<W: Work> Lanes<W> {
                 .collect(),
         };
 
-        let mut batch = batch.into_iter();
+        let (mut batch, mut answered) = (batch.into_iter(), Vec::new());
         for (size, replies) in sizes.into_iter().zip(replies) {
             let group = batch.by_ref().take(size);
             match replies {
-                Some(replies) => {
-                    group.zip(replies).for_each(|(waiting, reply)| drop(waiting.reply.send(reply)))
-                }
+                Some(replies) => answered.extend(group.map(|waiting| waiting.reply).zip(replies)),
                 None => group.for_each(|waiting| self.move_on(lane, waiting)),
             }
         }
+        tokio::spawn(deliver(answered));
+    }
+
+    /// Gets a connection, and locks the batch's rows if the lane does. Requests for the same
+    /// events that arrive during that wait join the batch.
+    async fn connect(&self, lane: Lane, batch: &mut Vec<Waiting<W>>) -> Result<Db, Fault> {
+        let (pool, begin) = match lane {
+            Lane::Free => return self.store.batches.get().await,
+            Lane::Locking => (&self.store.batches, events::BEGIN_IMPATIENTLY),
+            Lane::Alone(_) => (&self.store.sales, "BEGIN"),
+        };
+        let mut event_ids: Vec<Uuid> = batch.iter().map(|waiting| waiting.event_id).collect();
+        event_ids.sort_unstable();
+        event_ids.dedup();
+        let mut db = pool.get().await?;
+        db.begin(begin).await?;
+        events::lock(&mut db, &event_ids).await?;
+
+        if let Some(queue) = self.queues.lock().get_mut(&lane) {
+            let room = MAX_BATCH - batch.len();
+            let is_locked =
+                |waiting: &mut Waiting<W>| event_ids.binary_search(&waiting.event_id).is_ok();
+            batch.extend(queue.extract_if(.., is_locked).take(room));
+        }
+        Ok(db)
     }
 
     fn move_on(self: &Arc<Self>, from: Lane, waiting: Waiting<W>) {
         self.contended.set(waiting.event_id, ());
         let next = if from == Lane::Free { Lane::Locking } else { Lane::Alone(waiting.event_id) };
         self.enqueue(next, waiting);
+    }
+}
+
+/// Wakes the callers a few at a time. Woken all at once, they would fill the run queue, and the
+/// next batch would wait behind them with Postgres idle.
+async fn deliver<T>(answered: Vec<(oneshot::Sender<T>, T)>) {
+    for (count, (caller, reply)) in (1..).zip(answered) {
+        caller.send(reply).ok();
+        if count % WAKE_AT_ONCE == 0 {
+            tokio::task::yield_now().await;
+        }
     }
 }

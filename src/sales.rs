@@ -40,7 +40,7 @@ pub struct Sales {
 
 impl Sales {
     pub fn new(shop: Arc<Shop>, lab: bool, limits: Limits) -> Self {
-        let settlements = Lanes::new(Settlements(shop.backends.store.clone()));
+        let settlements = Lanes::new(Settlements, shop.backends.store.clone());
         let turnstiles = PerEvent::new(|| Semaphore::new(CONTENDERS_PER_EVENT));
         Self { shop, lab, limits, strategies: Hints::default(), turnstiles, settlements }
     }

@@ -10,7 +10,7 @@ use crate::{
     fault::Fault,
     lanes::{Lane, Replies, Work},
     store::{
-        Store, events,
+        Db,
         orders::{self, Found},
     },
 };
@@ -21,7 +21,7 @@ pub struct Settlement {
     pub action: Action,
 }
 
-pub struct Settlements(pub Store);
+pub struct Settlements;
 
 impl Work for Settlements {
     type Request = Settlement;
@@ -30,16 +30,12 @@ impl Work for Settlements {
 
     async fn run(
         &self,
-        lane: Lane,
+        mut db: Db,
         groups: &[&[&Settlement]],
     ) -> Result<Replies<Self::Reply>, Fault> {
-        let event_ids: Vec<Uuid> = groups.iter().map(|group| group[0].event_id).collect();
         let ids: Vec<(Uuid, Uuid)> =
             groups.iter().copied().flatten().map(|s| (s.event_id, s.order_id)).collect();
 
-        let mut db = lane.pool(&self.0).get().await?;
-        db.begin(lane.begin().unwrap_or("BEGIN")).await?;
-        events::lock(&mut db, &event_ids).await?;
         // Each order with the status that it had.
         let mut found: HashMap<(Uuid, Uuid), (Status, Found)> =
             (orders::find(&mut db, &ids).await?.into_iter())

@@ -9,7 +9,7 @@
 //!
 //! A batch first tries without a lock, as `optimistic` does, which takes two round trips. If
 //! another instance gets in between, the event's batches lock its row first for a while, as
-//! `row-lock` does. The queues are in `lanes.rs`.
+//! `row-lock` does. The queues, and that lock, are in `lanes.rs`.
 //!
 //! Choose it to sell. The flush that limits every other strategy is paid once per batch.
 
@@ -17,7 +17,7 @@ use super::{ALWAYS, Outcome, Sale, Session, batching};
 use crate::{
     domain::{Answer, Decision, Request},
     fault::Fault,
-    lanes::{Lane, Replies},
+    lanes::Replies,
     store::sale::{Statement, write_where},
 };
 
@@ -34,22 +34,16 @@ pub async fn sell(sale: &Sale) -> Outcome {
 /// Sells to a whole batch. Each group holds one event's requests.
 pub(super) async fn sell_together(
     db: &mut Session<'_>,
-    lane: Lane,
     groups: &[&[&Request]],
 ) -> Result<Replies<Answer>, Fault> {
-    let locks_first = lane.begin();
-    if let Some(begin) = locks_first {
-        db.begin(begin).await?;
-        db.lock_all(&groups.iter().map(|group| group[0].event_id).collect::<Vec<_>>()).await?;
-    }
-
+    let rows_are_locked = db.db.in_transaction();
     let decisions = batching::decide_each(db.read_all(groups).await?, groups);
     let sales: Vec<&Decision> =
         decisions.iter().flatten().filter(|decision| decision.sells()).collect();
-    let statement = if locks_first.is_some() { &ALWAYS } else { &IF_UNCHANGED_AND_FREE };
-    let written = db.write_all(statement, &sales).await?;
 
-    if locks_first.is_some() {
+    let statement = if rows_are_locked { &ALWAYS } else { &IF_UNCHANGED_AND_FREE };
+    let written = db.write_all(statement, &sales).await?;
+    if rows_are_locked {
         db.commit().await?;
     }
     Ok(batching::replies(decisions, groups, written))

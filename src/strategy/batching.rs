@@ -8,11 +8,10 @@ use crate::{
     domain::{Answer, Books, Decision, Request, Stock, decide},
     fault::Fault,
     lanes::{Lane, Replies, Work},
-    store::Store,
+    store::Db,
 };
 
 pub struct Batches {
-    pub store: Store,
     pub sizes: Histogram,
 }
 
@@ -21,9 +20,9 @@ impl Work for Batches {
     type Reply = Answer;
     const FIRST_LANE: Lane = Lane::Free;
 
-    async fn run(&self, lane: Lane, groups: &[&[&Request]]) -> Result<Replies<Answer>, Fault> {
+    async fn run(&self, db: Db, groups: &[&[&Request]]) -> Result<Replies<Answer>, Fault> {
         self.sizes.observe(groups.iter().map(|group| group.len()).sum::<usize>() as f64);
-        sell_together(&mut Session::new(lane.pool(&self.store).get().await?), lane, groups).await
+        sell_together(&mut Session::new(db), groups).await
     }
 }
 
@@ -40,13 +39,13 @@ pub async fn join_next_batch(sale: &Sale) -> Outcome {
 /// A stepped buyer is a batch by itself, so that its pauses hold nobody else up.
 async fn batch_of_one(sale: &Sale) -> Outcome {
     let mut db = sale.connect().await?;
-    let mut lane = Lane::Free;
     loop {
-        let replies = sell_together(&mut db, lane, &[&[&sale.request]]).await?;
-        match replies.into_iter().flatten().flatten().next() {
-            Some(reply) => return reply,
-            None => lane = Lane::Alone(sale.event_id()),
+        let replies = sell_together(&mut db, &[&[&sale.request]]).await?;
+        if let Some(reply) = replies.into_iter().flatten().flatten().next() {
+            return reply;
         }
+        db.begin("BEGIN").await?;
+        db.lock(sale, "SELECT FROM events WHERE id = $1 FOR NO KEY UPDATE").await?;
     }
 }
 

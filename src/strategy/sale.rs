@@ -39,8 +39,9 @@ pub struct Shop {
 impl Shop {
     pub fn new(backends: Backends) -> Arc<Self> {
         let metrics = Metrics::default();
-        let batches = Batches { store: backends.store.clone(), sizes: metrics.batch_size.clone() };
-        Arc::new(Self { backends, metrics, batches: Lanes::new(batches) })
+        let batches = Batches { sizes: metrics.batch_size.clone() };
+        let batches = Lanes::new(batches, backends.store.clone());
+        Arc::new(Self { backends, metrics, batches })
     }
 }
 

@@ -59,12 +59,6 @@ impl<'a> Session<'a> {
         Ok(found)
     }
 
-    pub(super) async fn lock_all(&mut self, event_ids: &[Uuid]) -> Result<(), Fault> {
-        events::lock(&mut self.db, event_ids).await?;
-        pause(self.stepper, || Step::new(Point::Locked, events::LOCK, "I hold the lock")).await;
-        Ok(())
-    }
-
     /// Reads the stock and this buyer's earlier orders. Do it after taking a lock, never in the
     /// same statement: one that has waited for a lock still sees other rows as they were before.
     pub async fn read(&mut self, sale: &Sale) -> Result<Books, Fault> {
