@@ -1,0 +1,41 @@
+BOXOFFICE := cargo run --quiet --release --locked --
+PYTHON := target/test-python
+BIOME := npx --yes @biomejs/biome@2.3.8
+
+.PHONY: demo up bench test lint build
+
+demo: build ## Race every strategy, print who oversold, and write a report
+	@$(BOXOFFICE) demo --report target/report.html
+
+up: build ## Keep a cluster running, with the web page
+	@$(BOXOFFICE) up
+
+bench: build ## Measure the figures in docs/performance.md
+	@$(BOXOFFICE) bench
+
+build:
+	@scripts/install demo
+	cargo build --release --locked
+
+test: $(PYTHON)/installed ## Run every test, on real servers
+	@scripts/install demo test
+	cargo test --locked --no-fail-fast
+
+lint: $(PYTHON)/installed
+	@scripts/install demo lint
+	cargo fmt --check
+	cargo check --locked
+	cargo clippy --locked --all-targets -- --deny warnings
+	shellcheck scripts/* .ci/run
+	$(BIOME) ci
+	$(PYTHON)/bin/pip install --quiet --disable-pip-version-check ruff==0.14.8
+	$(PYTHON)/bin/ruff check --no-cache tests
+	$(PYTHON)/bin/ruff format --no-cache --check tests
+
+# The lock tests share locks with redis-py and kazoo.
+$(PYTHON)/installed: tests/locks/requirements.txt
+	@scripts/install test
+	@echo "Installing $< into $(PYTHON)"
+	@python3 -m venv $(PYTHON)
+	@$(PYTHON)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
