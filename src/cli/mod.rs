@@ -1,6 +1,8 @@
 //! The command line: a file per command. Results go to stdout, progress and logs to stderr.
 
 mod audit;
+mod bench;
+mod chaos;
 mod demo;
 mod explore;
 mod load;
@@ -8,6 +10,7 @@ mod lock;
 mod output;
 mod scenario;
 mod serve;
+mod strategies;
 mod up;
 
 use std::{io::IsTerminal, num::NonZeroUsize, process::ExitCode};
@@ -72,6 +75,10 @@ enum Command {
     Audit(audit::Args),
     /// Run a command while holding a distributed lock
     Lock(lock::Args),
+    /// Sell through random faults on a throwaway cluster, and audit the result
+    Chaos(chaos::Args),
+    /// Measure each strategy against Postgres's own rate
+    Bench(bench::Args),
     /// Replay the classic locking failures step by step, broken and then fixed
     Scenario(scenario::Args),
     /// Run every ordering of two buyers' steps for the last ticket
@@ -108,6 +115,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Load(args) => interruptible(load::run(args)).await,
         Command::Audit(args) => audit::run(args).await,
         Command::Lock(args) => lock::run(args).await,
+        Command::Chaos(args) => interruptible(chaos::run(args)).await,
+        Command::Bench(args) => interruptible(bench::run(args)).await,
         Command::Scenario(args) => interruptible(scenario::run(args)).await,
         Command::Explore(args) => interruptible(explore::run(args)).await,
     }

@@ -2,6 +2,8 @@
 //! verdicts come from its own reads.
 
 pub mod api;
+pub mod bench;
+pub mod chaos;
 pub mod cluster;
 pub mod explore;
 pub mod load;

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use futures_util::future::{OptionFuture, try_join_all};
 
 pub use nix::sys::signal::Signal;
-pub use process::Process;
+pub use process::{Process, clean_command};
 pub use programs::{missing, postgres_program};
 
 use super::api::Api;

@@ -105,6 +105,11 @@ impl Process {
         self.child = None;
     }
 
+    /// Makes a server that has crashed forget all that it stored.
+    pub fn erase_data(&self) -> std::io::Result<()> {
+        fs::remove_dir_all(self.home.folder.path().join("data"))
+    }
+
     /// The exit code, once it has ended by itself or by a signal that it handles.
     pub async fn exit_code(&mut self) -> anyhow::Result<Option<i32>> {
         self.child.as_mut().context("it is not running")?.exit_code().await
@@ -129,7 +134,7 @@ impl Process {
 }
 
 /// A command that inherits no setting that could lead it to somebody's real servers.
-pub(super) fn clean_command(program: &Path) -> Command {
+pub fn clean_command(program: &Path) -> Command {
     let mut command = Command::new(program);
     let kept = ["PATH", "JAVA_HOME", "LD_LIBRARY_PATH", "RUST_LOG"];
     command

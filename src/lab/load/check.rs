@@ -53,7 +53,8 @@ pub struct Findings {
     pub unanswered: i64,
 }
 
-pub fn check(event: &Event, orders: &[Order], buyers: &[Buyer]) -> Findings {
+/// `added` is how far the capacity was raised during the sale.
+pub fn check(event: &Event, added: i64, orders: &[Order], buyers: &[Buyer]) -> Findings {
     let tickets = |status| {
         orders
             .iter()
@@ -63,8 +64,8 @@ pub fn check(event: &Event, orders: &[Order], buyers: &[Buyer]) -> Findings {
     };
     let (sold, held) = (tickets(Status::Confirmed), tickets(Status::Held));
     let left = event.capacity - sold - held;
-    // The fewest that can have been left at any moment, had no ticket been returned yet.
-    let always_left = left - tickets(Status::Cancelled) - tickets(Status::Expired);
+    // The fewest that can have been left at any moment, had no ticket been returned or added yet.
+    let always_left = left - added - tickets(Status::Cancelled) - tickets(Status::Expired);
     let mut findings = Findings {
         capacity: event.capacity,
         sold,

@@ -98,7 +98,8 @@ impl FlashSale {
             let before = api.event(event.id).await?;
             let orders = api.orders(event.id).await?;
             if api.event(event.id).await? == before {
-                return Ok(check::check(&before, &orders, buyers));
+                let added = (before.capacity - event.capacity).max(0);
+                return Ok(check::check(&before, added, &orders, buyers));
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }

@@ -1,0 +1,84 @@
+//! `boxoffice chaos`
+
+use std::{process::ExitCode, time::Duration};
+
+use comfy_table::Cell;
+
+use super::{
+    exit_code,
+    output::{Output, progress_bar},
+    runnable_strategies,
+    strategies::Strategies,
+};
+use crate::lab::{
+    chaos::{self, ChaosRow},
+    cluster::Plan,
+    table::{failures, table, verdict_cell},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    strategies: Strategies,
+    /// How long new storms of faults keep starting
+    #[arg(long, env = "BOXOFFICE_SECONDS", default_value = "30", value_name = "N", value_parser = clap::value_parser!(u64).range(1..=7200))]
+    seconds: u64,
+    /// Repeats a schedule of faults, though not its timing [default: random]
+    #[arg(long, env = "BOXOFFICE_SEED", value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let strategies = args.strategies.or(runnable_strategies)?;
+    let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
+    eprintln!("Selling through {} s of faults, with --seed {seed}.", args.seconds);
+    let (plan, length) =
+        (Plan::new(std::env::current_exe()?, 3), Duration::from_secs(args.seconds));
+    let rows = chaos::run(plan, &strategies, length, seed, &progress_bar("chaos")?).await?;
+    args.output.print(&rows, || show(&rows))?;
+    Ok(exit_code(rows.iter().all(|chaos| chaos.row.as_promised)))
+}
+
+fn show(rows: &[ChaosRow]) -> String {
+    let header = [
+        "strategy",
+        "sold",
+        "verdict",
+        "lost",
+        "doubled",
+        "unknown",
+        "fenced off",
+        "slowest resume",
+    ];
+    let mut table = table(&header, &[1, 3, 4, 5, 6, 7]);
+    for ChaosRow { row, slowest_resume_seconds, .. } in rows {
+        table.add_row([
+            Cell::new(row.strategy),
+            Cell::new(format!("{} of {}", row.findings.sold, row.findings.capacity)),
+            verdict_cell(row.verdict),
+            Cell::new(row.findings.lost),
+            Cell::new(row.findings.doubled),
+            Cell::new(row.unknown_outcomes),
+            Cell::new(row.fence_refusals),
+            Cell::new(
+                slowest_resume_seconds.map_or("-".into(), |seconds| format!("{seconds:.1} s")),
+            ),
+        ]);
+    }
+    let faults = rows.iter().take(1).map(|first| {
+        let kinds =
+            first.faults_by_kind.iter().map(|(kind, count)| format!("\n{count:>6}  {kind}"));
+        format!(
+            "\nEvery strategy met the same {} faults:{}",
+            first.faults,
+            kinds.collect::<String>()
+        )
+    });
+    format!(
+        "{table}{}\n{}",
+        failures(rows.iter().map(|chaos| &chaos.row)),
+        faults.collect::<String>()
+    )
+}
