@@ -162,6 +162,16 @@ impl Stage {
         Ok(())
     }
 
+    /// Postgres wakes its own waiters. This adds the line of each that it has let through.
+    pub async fn follow_postgres_waiters(&mut self) -> anyhow::Result<()> {
+        for actor in 0..self.actors.len() {
+            if self.actors[actor].state.waits_in_postgres {
+                self.step(actor).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Ends the buyer's lease on the lock server now. False if it holds no distributed lock.
     pub async fn end_lease(&mut self, actor: usize) -> anyhow::Result<bool> {
         let Actor { name, state, instance, .. } = &self.actors[actor];

@@ -62,13 +62,13 @@ pub async fn one_holder(play: &Play, first: usize) -> anyhow::Result<Finding> {
     })
 }
 
-/// Ask when every living actor has gone as far as it can. `why` is what else the server showed.
-pub async fn progress(play: &Play, why: &str) -> anyhow::Result<Finding> {
+/// Ask when every living actor has gone as far as it can.
+pub async fn progress(play: &Play) -> anyhow::Result<Finding> {
     let (ordered, holder) = (ordered(play).await?, play.holder().await?);
     Ok(Finding {
         violated: ordered == 0 && holder.is_some(),
         evidence: format!(
-            "Postgres has {}, and {}. {why}",
+            "Postgres has {}, and {}.",
             count(ordered, "order"),
             who_holds(play, holder)
         ),

@@ -4,7 +4,21 @@
 //! variants. To add one, write its file and list it in [`ALL`].
 
 mod check_then_decrement;
+mod check_then_delete;
+mod crash_without_expiry;
+mod duplicate_job;
+mod fence_at_write_only;
+mod frozen_holder;
+mod lease_too_short;
 mod lost_update;
+mod mutex_two_instances;
+mod redis_failover;
+mod redlock_restart;
+mod retry_after_timeout;
+mod self_deadlock;
+mod unlock_before_commit;
+mod wrong_owner_delete;
+mod zookeeper_session_expiry;
 
 mod invariant;
 mod parts;
@@ -23,7 +37,24 @@ use invariant::Finding;
 use play::{LeaseEndedEarly, Play};
 
 /// In the order of the course.
-pub static ALL: &[&Scenario] = &[&check_then_decrement::SCENARIO, &lost_update::SCENARIO];
+pub static ALL: &[&Scenario] = &[
+    &check_then_decrement::SCENARIO,
+    &lost_update::SCENARIO,
+    &mutex_two_instances::SCENARIO,
+    &unlock_before_commit::SCENARIO,
+    &crash_without_expiry::SCENARIO,
+    &wrong_owner_delete::SCENARIO,
+    &check_then_delete::SCENARIO,
+    &lease_too_short::SCENARIO,
+    &frozen_holder::SCENARIO,
+    &fence_at_write_only::SCENARIO,
+    &redis_failover::SCENARIO,
+    &redlock_restart::SCENARIO,
+    &zookeeper_session_expiry::SCENARIO,
+    &self_deadlock::SCENARIO,
+    &duplicate_job::SCENARIO,
+    &retry_after_timeout::SCENARIO,
+];
 
 pub struct Scenario {
     pub name: &'static str,

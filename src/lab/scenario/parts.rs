@@ -4,13 +4,16 @@ use sqlx::{AssertSqlSafe, query};
 
 use super::Seller;
 use crate::{
-    backends::{LEASE, LockKind},
+    backends::{LEASE, LOCK_TIMEOUT, LockKind},
     domain::Decision,
     fault::Fault,
     lock::Lease,
     pause::{Point, Step},
-    strategy::{ALWAYS, Outcome, Sale, Session},
+    strategy::{ALWAYS, Outcome, Sale, Session, lock_name},
 };
+
+/// The story sets its length.
+pub const NO_WATCHDOG: Lease = Lease::Fixed(LOCK_TIMEOUT);
 
 // Locks with a watchdog and no fence.
 pub const REDIS_LOCK: Seller =
@@ -35,6 +38,14 @@ pub async fn read_and_write(sale: &Sale) -> Outcome {
     let decision = sale.decide(db.read(sale).await?);
     db.write(&ALWAYS, &decision).await?;
     Ok(decision.answer())
+}
+
+/// A release that does not ask whose lock it is.
+pub async fn delete_lock(sale: &Sale) -> Result<(), Fault> {
+    let delete = redis::cmd("DEL").arg(lock_name(sale.event_id())).clone();
+    sale.shop.backends.redis()?.command::<()>(&delete).await?;
+    sale.pause(|| Step::new(Point::Released, "DEL lock", "I have let my lock go")).await;
+    Ok(())
 }
 
 /// Like `Session::write`, for an UPDATE that no strategy has. `set` and `condition` are SQL.

@@ -8,13 +8,13 @@ use tokio::time::{Instant, sleep};
 
 use super::{Scenario, Seller, Variant};
 use crate::{
-    backends::{Addresses, LOCK_TIMEOUT, LockKind, Server},
+    backends::{Addresses, LockKind, Server},
     lab::{
         api::Api,
         cluster::{Cluster, Plan, Process, REDLOCK_SERVERS, Signal},
         stage::{LONG_LEASE, MAX_STEPS, Stage},
     },
-    lock::{Locks, RedisLink},
+    lock::RedisLink,
     pause::Point,
     store::{Patience, Pool},
     strategy::{self, lock_name},
@@ -36,12 +36,10 @@ pub struct Play {
     pub instances: Vec<Process>,
     /// One server for a Redis lock, five for Redlock.
     pub redis: Vec<Process>,
-    /// The lab's own connections, which the verdict is read through.
+    /// The lab's own connection, which verdicts are read through.
     pub postgres: Pool,
-    locks: Option<Locks>,
-    lock: Option<LockKind>,
+    pub short_lease: Duration,
     seller: String,
-    short_lease: Duration,
     plan: Plan,
     addresses: Addresses,
 }
@@ -66,7 +64,6 @@ impl Play {
         };
         let redis = try_join_all((0..redis_servers).map(|_| Process::redis(""))).await?;
         let addresses = with_redis(cluster.addresses(), &redis);
-        let locks = locks_at(&addresses, lock).await?;
 
         let plan = Plan { flags: vec!["--lab".into(), "--no-jobs".into()], ..cluster.plan.clone() };
         let start = |name| Process::instance(&plan, name, &addresses);
@@ -79,8 +76,6 @@ impl Play {
             instances,
             redis,
             postgres: Pool::new(&cluster.postgres.url, 1, Patience::Long)?,
-            locks,
-            lock,
             seller,
             short_lease,
             plan,
@@ -108,7 +103,9 @@ impl Play {
     /// Moves the actor on to `point`. It stops sooner if it has to wait, or has its answer.
     pub async fn until(&mut self, actor: usize, point: Point) -> anyhow::Result<()> {
         for _ in 0..MAX_STEPS {
-            if [point, Point::Blocked, Point::Answered].contains(&self.stage.step(actor).await?) {
+            let reached = self.stage.step(actor).await?;
+            self.stage.follow_postgres_waiters().await?;
+            if [point, Point::Blocked, Point::Answered].contains(&reached) {
                 return Ok(());
             }
         }
@@ -142,10 +139,8 @@ impl Play {
 
     /// The actor that holds the lock, by the lock server's word.
     pub async fn holder(&self) -> anyhow::Result<Option<usize>> {
-        let locks = self.locks.as_ref().context("this scenario has no distributed lock")?;
-        let owner = locks.backend().holder(&self.lock_name()).await?;
-        let mut actors = self.stage.actors.iter();
-        Ok(actors.position(|actor| owner.is_some() && actor.state.lock_owner == owner))
+        let holders = self.stage.observe().await?.holders;
+        Ok(self.stage.actors.iter().position(|actor| holders.contains(&actor.name)))
     }
 
     /// Makes sure that the story has got this far within the actor's short lease.
@@ -183,12 +178,11 @@ impl Play {
         Ok(())
     }
 
-    /// Puts another server in the first Redis's place, for the second instance and for the lab.
+    /// Puts another server in the first Redis's place, for the second instance.
     /// Call it before anyone but A has entered.
     pub async fn switch_redis(&mut self, server: Process) -> anyhow::Result<()> {
         self.redis[0] = server;
         let addresses = with_redis(self.addresses.clone(), &self.redis);
-        self.locks = locks_at(&addresses, self.lock).await?;
         self.instances[1] = Process::instance(&self.plan, "instance-2", &addresses).await?;
         self.stage.observer = self.api(&self.instances[1].url)?;
         Ok(())
@@ -201,13 +195,6 @@ fn with_redis(addresses: Addresses, servers: &[Process]) -> Addresses {
         redis_url: urls.first().map(|url| url.to_string()),
         redlock_urls: (urls.len() > 1).then(|| urls.join(",")),
         ..addresses
-    }
-}
-
-async fn locks_at(addresses: &Addresses, lock: Option<LockKind>) -> anyhow::Result<Option<Locks>> {
-    match lock {
-        Some(kind) => addresses.locks(kind, LOCK_TIMEOUT).await.map(Some),
-        None => Ok(None),
     }
 }
 

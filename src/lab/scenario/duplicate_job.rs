@@ -1,0 +1,78 @@
+//! Every instance has the same schedule: at noon, put ten more tickets on sale. B's timer fires a
+//! moment after A has finished.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use sqlx::query;
+
+use super::{Finding, Play, Scenario, Seller, invariant};
+use crate::{
+    backends::{LEASE, LockKind::Postgres},
+    pause::{Point, Step},
+    store::{events, jobs},
+    strategy::{Outcome, Sale},
+};
+
+pub static SCENARIO: Scenario = Scenario {
+    name: "duplicate-job",
+    broken: "A late instance runs the tick again after the unlock",
+    fixed_by: "claiming the tick",
+    invariant: invariant::RUNS_ONCE,
+    lesson: "A lock says that nobody is running the job now, and not that nobody has run it. \
+             Record the scheduled instant in the database, and let only the first to claim it run.",
+    needs: &[],
+    tickets: 0,
+    broken_seller: Seller::Lab(Some(Postgres), |sale| Box::pin(job(sale, Check::LockOnly))),
+    fixed_seller: Seller::Lab(Some(Postgres), |sale| Box::pin(job(sale, Check::ClaimTick))),
+    story: |play| Box::pin(story(play)),
+};
+
+const TICKETS_PER_RUN: i64 = 10;
+
+#[derive(PartialEq)]
+enum Check {
+    LockOnly,
+    ClaimTick,
+}
+
+async fn job(sale: &Sale, check: Check) -> Outcome {
+    let guard = sale.lock(Postgres, LEASE).await?;
+    let mut session = sale.connect().await?;
+    let mut is_mine = true;
+    if check == Check::ClaimTick {
+        let name = sale.event_id().to_string();
+        is_mine = jobs::claim(&mut session.db, &name, noon(), &sale.request.buyer).await?;
+        let claim = "UPDATE jobs SET last_tick = '12:00' WHERE last_tick < '12:00'";
+        let belief = if is_mine { "this tick is mine" } else { "this tick has been run already" };
+        sale.pause(|| Step::new(Point::Checked, claim, belief)).await;
+    }
+    if is_mine {
+        let add =
+            "UPDATE events SET capacity = capacity + $2, remaining = remaining + $2 WHERE id = $1";
+        session.db.write(query(add).bind(sale.event_id()).bind(TICKETS_PER_RUN)).await?;
+        let statement = format!("UPDATE events SET remaining = remaining + {TICKETS_PER_RUN}");
+        sale.pause(|| Step::new(Point::Committed, statement, "I have run the job").with_sql(add))
+            .await;
+    }
+    sale.unlock(guard).await;
+    std::future::pending().await // a job has no buyer to answer
+}
+
+fn noon() -> DateTime<Utc> {
+    DateTime::UNIX_EPOCH + TimeDelta::hours(12)
+}
+
+async fn story(play: &mut Play) -> anyhow::Result<Finding> {
+    let event_id = play.stage.event.id;
+    let schedule = query("INSERT INTO jobs (name, last_tick) VALUES ($1::text, 'epoch')");
+    play.postgres.get().await?.write(schedule.bind(event_id)).await?;
+
+    let (a, b) = (play.enter("A").await?, play.enter("B").await?);
+    play.note("A's timer fires for the 12:00 tick: put ten tickets on sale").await?;
+    play.until(a, Point::Released).await?;
+    play.note("B's timer fires for the same tick, a moment late").await?;
+    play.until(b, Point::Released).await?;
+
+    let capacity = events::get(&mut play.postgres.get().await?, event_id).await?.capacity;
+    let evidence = format!("Postgres has {capacity} tickets, and one run adds {TICKETS_PER_RUN}.");
+    invariant::runs_once(play, capacity / TICKETS_PER_RUN, evidence)
+}

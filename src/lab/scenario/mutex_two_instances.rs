@@ -1,0 +1,27 @@
+//! A and B both get "the" lock, because they are in different processes.
+
+use super::{Finding, Play, Scenario, Seller, invariant, parts};
+use crate::{backends::Server, pause::Point};
+
+pub static SCENARIO: Scenario = Scenario {
+    name: "mutex-two-instances",
+    broken: "Each process has its own mutex",
+    fixed_by: "a distributed lock",
+    invariant: invariant::NO_OVERSELL,
+    lesson: "A mutex holds back only the buyers in its own process, so it passes every test until \
+             a second instance starts. A lock has to live where all who compete for it can see it.",
+    needs: &[Server::Redis],
+    tickets: 1,
+    broken_seller: Seller::Strategy("mutex"),
+    fixed_seller: parts::REDIS_LOCK,
+    story: |play| Box::pin(story(play)),
+};
+
+async fn story(play: &mut Play) -> anyhow::Result<Finding> {
+    let (a, b) = (play.enter("A").await?, play.enter("B").await?);
+    play.note("the balancer sends A to instance 1, and B to instance 2").await?;
+    play.until(a, Point::Read).await?;
+    play.until(b, Point::Read).await?;
+    play.finish(&[a, b]).await?;
+    invariant::no_oversell(play).await
+}

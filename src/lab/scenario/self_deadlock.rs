@@ -1,0 +1,55 @@
+//! A sale takes the lock, and calls a helper that takes the same lock to be safe.
+
+use super::{Finding, Play, Scenario, Seller, invariant, parts};
+use crate::{
+    backends::{LEASE, LockKind::Redis, Server},
+    fault::Fault,
+    pause::{Point, Step},
+    strategy::{Outcome, Sale},
+};
+
+pub static SCENARIO: Scenario = Scenario {
+    name: "self-deadlock",
+    broken: "A holder asks for its own lock",
+    fixed_by: "re-entry",
+    invariant: invariant::PROGRESS,
+    lesson: "A lock that does not know its holder makes that holder wait for itself, while the \
+             watchdog keeps the lease alive. A reentrant lock counts its owner's holds, and is \
+             free when the count is back at zero.",
+    needs: &[Server::Redis],
+    tickets: 1,
+    broken_seller: Seller::Lab(Some(Redis), |sale| Box::pin(lock_twice(sale))),
+    fixed_seller: Seller::Lab(Some(Redis), |sale| Box::pin(lock_and_reenter(sale))),
+    story: |play| Box::pin(story(play)),
+};
+
+async fn lock_twice(sale: &Sale) -> Outcome {
+    let outer = sale.lock(Redis, LEASE).await?;
+    let inner = sale.lock(Redis, LEASE).await?; // as a new owner
+    let outcome = parts::read_and_write(sale).await;
+    sale.unlock(inner).await;
+    sale.unlock(outer).await;
+    outcome
+}
+
+async fn lock_and_reenter(sale: &Sale) -> Outcome {
+    let outer = sale.lock(Redis, LEASE).await?;
+    let inner = outer.reenter().await?.ok_or(Fault::Busy("a lock that was lost"))?;
+    let statement = "EVAL: if I am the owner, HSET lock owner 2";
+    sale.pause(|| Step::new(Point::Locked, statement, "I hold the lock twice")).await;
+    let outcome = parts::read_and_write(sale).await;
+    inner.release().await?;
+    let statement = "EVAL: if I am the owner, HSET lock owner 1";
+    sale.pause(|| Step::new(Point::Checked, statement, "I still hold it once")).await;
+    sale.unlock(outer).await;
+    outcome
+}
+
+async fn story(play: &mut Play) -> anyhow::Result<Finding> {
+    let (a, b) = (play.enter("A").await?, play.enter("B").await?);
+    play.until(a, Point::Locked).await?;
+    play.until(b, Point::Locked).await?;
+    play.note("A calls a helper, which asks for the same lock").await?;
+    play.finish(&[a, b]).await?;
+    invariant::progress(play).await
+}

@@ -1,0 +1,53 @@
+//! The lock is inside the transaction, as when a `@Transactional` method locks in its body.
+
+use super::{Finding, Play, Scenario, Seller, invariant};
+use crate::{
+    backends::{LEASE, LockKind::Redis, Server},
+    pause::Point,
+    strategy::{ALWAYS, Outcome, Sale},
+};
+
+pub static SCENARIO: Scenario = Scenario {
+    name: "unlock-before-commit",
+    broken: "The next holder reads the old stock",
+    fixed_by: "committing first",
+    invariant: invariant::NO_OVERSELL,
+    lesson: "Nobody else can see a write until it is committed, so a holder that unlocks first \
+             hands over the old stock. Put the whole transaction inside the lock, never the lock \
+             inside the transaction.",
+    needs: &[Server::Redis],
+    tickets: 1,
+    broken_seller: Seller::Lab(Some(Redis), |sale| Box::pin(unlock_then_commit(sale))),
+    fixed_seller: Seller::Lab(Some(Redis), |sale| Box::pin(commit_then_unlock(sale))),
+    story: |play| Box::pin(story(play)),
+};
+
+async fn unlock_then_commit(sale: &Sale) -> Outcome {
+    let mut db = sale.connect().await?;
+    db.begin("BEGIN").await?;
+    let guard = sale.lock(Redis, LEASE).await?;
+    let decision = sale.decide(db.read(sale).await?);
+    db.write(&ALWAYS, &decision).await?;
+    sale.unlock(guard).await;
+    db.commit().await?;
+    Ok(decision.answer())
+}
+
+async fn commit_then_unlock(sale: &Sale) -> Outcome {
+    let mut db = sale.connect().await?;
+    let guard = sale.lock(Redis, LEASE).await?;
+    db.begin("BEGIN").await?;
+    let decision = sale.decide(db.read(sale).await?);
+    db.write(&ALWAYS, &decision).await?;
+    db.commit().await?;
+    sale.unlock(guard).await;
+    Ok(decision.answer())
+}
+
+async fn story(play: &mut Play) -> anyhow::Result<Finding> {
+    let (a, b) = (play.enter("A").await?, play.enter("B").await?);
+    play.until(a, Point::Released).await?;
+    play.until(b, Point::Read).await?;
+    play.finish(&[a, b]).await?;
+    invariant::no_oversell(play).await
+}

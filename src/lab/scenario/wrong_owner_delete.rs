@@ -1,0 +1,43 @@
+//! A's release is a plain DEL. By the time that A gets to it, the key is B's.
+
+use super::{Finding, Play, Scenario, Seller, invariant, parts};
+use crate::{
+    backends::{LockKind::RedisSetnx, Server},
+    pause::Point,
+    strategy::{Outcome, Sale},
+};
+
+pub static SCENARIO: Scenario = Scenario {
+    name: "wrong-owner-delete",
+    broken: "A overruns and deletes B's lock; C walks in beside B",
+    fixed_by: "an owner check",
+    invariant: invariant::SUCCESSORS_LOCK_SURVIVES,
+    lesson: "Once a lock can expire, the key that you delete may be somebody else's. Store a value \
+             that is unique to this acquisition, and delete the key only if it still has it.",
+    needs: &[Server::Redis],
+    tickets: 2,
+    broken_seller: Seller::Lab(Some(RedisSetnx), |sale| Box::pin(delete_blindly(sale))),
+    fixed_seller: Seller::Strategy("redis-setnx"),
+    story: |play| Box::pin(story(play)),
+};
+
+async fn delete_blindly(sale: &Sale) -> Outcome {
+    let _guard = sale.lock(RedisSetnx, parts::NO_WATCHDOG).await?;
+    let outcome = parts::read_and_write(sale).await;
+    parts::delete_lock(sale).await?;
+    outcome
+}
+
+async fn story(play: &mut Play) -> anyhow::Result<Finding> {
+    let a = play.enter_with_short_lease("A").await?;
+    let (b, c) = (play.enter("B").await?, play.enter("C").await?);
+    play.until(a, Point::Committed).await?;
+    play.wait_for_expiry(a, "A is slow to finish, and its lease runs out").await?;
+    play.until(b, Point::Read).await?;
+    play.until(a, Point::Released).await?;
+    let finding = invariant::successors_lock_survives(play, b).await?;
+
+    play.until(c, Point::Read).await?;
+    play.finish(&[a, b, c]).await?;
+    Ok(finding)
+}
