@@ -1,6 +1,9 @@
 //! A TCP proxy on loopback that breaks the network on demand.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -33,6 +36,8 @@ struct Faults {
     cuts: watch::Sender<u64>,
     lose_reply_to: Mutex<Vec<&'static [u8]>>,
     replies_lost: watch::Sender<u64>,
+    replies_held: watch::Sender<bool>,
+    requests: AtomicU64,
 }
 
 impl Proxy {
@@ -44,6 +49,8 @@ impl Proxy {
             cuts: watch::Sender::new(0),
             lose_reply_to: Mutex::default(),
             replies_lost: watch::Sender::new(0),
+            replies_held: watch::Sender::new(false),
+            requests: AtomicU64::new(0),
         });
         let shared = faults.clone();
         let accepting = tokio::spawn(async move {
@@ -77,6 +84,16 @@ impl Proxy {
     pub fn replies_lost(&self) -> watch::Receiver<u64> {
         self.faults.replies_lost.subscribe()
     }
+
+    /// While replies are held, requests still get through. The replies arrive afterwards.
+    pub fn hold_replies(&self, held: bool) {
+        self.faults.replies_held.send_replace(held);
+    }
+
+    /// How often a client has sent something. Commands that arrive together count once.
+    pub fn requests(&self) -> u64 {
+        self.faults.requests.load(Relaxed)
+    }
 }
 
 async fn carry(client: TcpStream, target_port: u16, faults: Arc<Faults>) {
@@ -96,11 +113,16 @@ async fn relay(mut client: TcpStream, target_port: u16, faults: &Faults) -> anyh
     server.set_nodelay(true)?;
     let mut network = faults.network.subscribe();
     let (mut request, mut reply, mut lose_reply) = (vec![0; 65_536], vec![0; 65_536], false);
+    let mut held = faults.replies_held.subscribe();
     loop {
+        let replies_pass = !*held.borrow_and_update();
         let (from_client, read) = tokio::select! {
+            biased;
+            _ = held.changed() => continue,
+            read = server.read(&mut reply), if replies_pass => (false, read),
             read = client.read(&mut request) => (true, read),
-            read = server.read(&mut reply) => (false, read),
         };
+        faults.requests.fetch_add(from_client.into(), Relaxed);
         network.wait_for(|network| *network == Network::Working).await?;
         match (from_client, read?) {
             (_, 0) => return Ok(()),

@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::{
+    runtime::Handle,
     sync::Mutex,
     time::{Instant, sleep, sleep_until, timeout_at},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Backend, Claim, Lease, LockError, Signal, or_never};
+use super::{Backend, Claim, Lease, LockError, Signal, background, or_never};
 
 const RETRY_RENEWAL: Duration = Duration::from_millis(100);
 
@@ -32,6 +33,7 @@ struct Held {
     holds: Mutex<u32>,
     lost: CancellationToken,
     watchdog: AbortOnDropHandle<()>,
+    runtime: Handle,
 }
 
 impl Guard {
@@ -55,10 +57,9 @@ impl Guard {
             }
         });
         let watchdog = AbortOnDropHandle::new(watchdog);
-        Self {
-            held: Arc::new(Held { backend, claim, holds: Mutex::new(1), lost, watchdog }),
-            released: false,
-        }
+        let (holds, runtime) = (Mutex::new(1), Handle::current());
+        let held = Arc::new(Held { backend, claim, holds, lost, watchdog, runtime });
+        Self { held, released: false }
     }
 
     pub fn claim(&self) -> &Claim {
@@ -70,11 +71,16 @@ impl Guard {
         self.held.lost.cancelled().await;
     }
 
+    /// Whether [`Guard::lost`] has completed.
+    pub fn is_lost(&self) -> bool {
+        self.held.lost.is_cancelled()
+    }
+
     /// Takes the lock once more for the same owner, or returns `None` if it has been lost.
     /// Others stay out until every guard is released.
     pub async fn reenter(&self) -> Result<Option<Self>, LockError> {
         let mut holds = self.held.holds.lock().await;
-        if !self.held.backend.set_holds(&self.held.claim, *holds + 1).await? {
+        if self.is_lost() || !self.held.backend.set_holds(&self.held.claim, *holds + 1).await? {
             return Ok(None);
         }
         *holds += 1;
@@ -85,15 +91,17 @@ impl Guard {
     pub async fn release(mut self) -> Result<Release, LockError> {
         self.released = true;
         // In its own task, it finishes even if the caller stops waiting.
-        let release = tokio::spawn(self.held.clone().release_one());
+        let release = background::spawn(self.held.clone().release_one());
         release.await.map_err(|error| LockError(error.to_string()))?
     }
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if let (false, Ok(runtime)) = (self.released, tokio::runtime::Handle::try_current()) {
-            runtime.spawn(self.held.clone().release_one());
+        if !self.released {
+            // The dropping thread may have no runtime of its own.
+            let _entered = self.held.runtime.enter();
+            background::spawn(self.held.clone().release_one());
         }
     }
 }

@@ -23,6 +23,7 @@
 //!
 //! A [`Backend`] only makes single attempts. Waiting is in [`Locks`], renewal in [`Guard`].
 
+mod background;
 mod guard;
 mod postgres;
 mod redis;
@@ -37,14 +38,18 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use tokio::{
     sync::oneshot,
-    time::{Instant, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 use uuid::Uuid;
 
+pub use background::settle;
 pub use guard::{Guard, Release};
 pub use redis_link::RedisLink;
 
 use crate::fault::Fault;
+
+/// About 24 days, which every backend can hold. Longer leases and waits are cut to it.
+const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// The servers could not say who holds the lock. A lock that is simply taken is not an error.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -75,7 +80,7 @@ impl Default for Lease {
 impl Lease {
     pub fn duration(self) -> Duration {
         let (Self::Renewed(duration) | Self::Fixed(duration)) = self;
-        duration
+        duration.clamp(Duration::from_millis(1), LONGEST)
     }
 }
 
@@ -95,7 +100,7 @@ impl Claim {
     }
 
     fn lease_ms(&self) -> i64 {
-        self.lease.duration().as_millis().clamp(1, i32::MAX as u128) as i64
+        self.lease.duration().as_millis() as i64
     }
 }
 
@@ -179,16 +184,16 @@ impl Locks {
         // caller has gone by the time it succeeds, the unsent guard is dropped, and so released.
         let (mut caller, result) = oneshot::channel();
         let backend = self.0.clone();
-        tokio::spawn(async move {
-            let outcome = contend(&backend, &claim, Instant::now() + wait, &mut caller).await;
+        let deadline = Instant::now() + wait.min(LONGEST);
+        background::spawn(async move {
+            let outcome = contend(&backend, &claim, deadline, &mut caller).await;
             let failed = outcome.is_err();
             if let Ok(None) = outcome {
                 backend.withdraw(&claim).await;
             }
             drop(caller.send(outcome));
             if failed {
-                // A command that timed out may still have run.
-                backend.set_holds(&claim, 0).await.ok();
+                take_back(&*backend, &claim).await;
             }
         });
         result.await.map_err(|_| LockError("the runtime is shutting down".into()))?
@@ -215,6 +220,16 @@ async fn contend<T>(
             _ = timeout_at(deadline.min(Instant::now() + retry_in), or_never(wake)) => {}
             () = caller.closed() => return Ok(None),
         }
+    }
+}
+
+/// An attempt that got no answer may still have taken the lock. After a lease it has expired.
+async fn take_back(backend: &dyn Backend, claim: &Claim) {
+    let expiry = Instant::now() + claim.lease.duration();
+    let mut pause = Duration::from_millis(500);
+    while backend.set_holds(claim, 0).await.is_err() && Instant::now() + pause < expiry {
+        sleep(pause).await;
+        pause *= 2;
     }
 }
 

@@ -33,12 +33,13 @@ static RENEW: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
+/// A user who may not publish can still release: waiters poll too.
 static SET_HOLDS: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return 0 end
          if ARGV[2] == '0' then
              redis.call('del', KEYS[1])
-             redis.call('publish', ARGV[3], 0)
+             redis.pcall('publish', ARGV[3], 0)
          else
              redis.call('hset', KEYS[1], ARGV[1], ARGV[2])
          end

@@ -4,6 +4,7 @@
 //! frozen minority costs no time.
 
 use std::{
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -12,10 +13,15 @@ use std::{
 };
 
 use async_trait::async_trait;
-use futures_util::future::join_all;
-use tokio::{sync::mpsc, time::Instant};
+use futures_util::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use tokio::{task::JoinHandle, time::Instant};
+use tokio_util::sync::CancellationToken;
 
-use super::{Attempt, Backend, Claim, LockError, Locks, RedisLink, random_delay, redis::RedisLock};
+use super::{
+    Attempt, Backend, Claim, LockError, Locks, RedisLink, background, random_delay,
+    redis::RedisLock,
+};
 
 const SERVER_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -33,7 +39,7 @@ impl Locks {
         );
         let servers = distinct.into_iter().map(|url| {
             let lock = RedisLock(RedisLink::with_timeout(url, SERVER_TIMEOUT)?);
-            Ok(Arc::new(Server { lock, down: AtomicBool::new(false) }))
+            Ok(Arc::new(Server { lock, down: AtomicBool::new(false), latest: Mutex::default() }))
         });
         Ok(Self::new(Redlock(servers.collect::<anyhow::Result<_>>()?)))
     }
@@ -45,7 +51,11 @@ struct Server {
     lock: RedisLock,
     /// Its last call failed. It is still asked, but a split vote does not wait for it.
     down: AtomicBool,
+    /// By owner, the last question that is still open. Its token is cancelled by the answer.
+    latest: Mutex<HashMap<String, CancellationToken>>,
 }
+
+type Reply = Result<bool, LockError>;
 
 #[derive(Clone, Copy)]
 enum Question {
@@ -55,7 +65,31 @@ enum Question {
 }
 
 impl Server {
-    async fn ask(&self, question: Question, claim: &Claim) -> Result<bool, LockError> {
+    /// A vote ends before its slowest server answers, so a claim's next question queues behind
+    /// that one. A release that overtook its acquire would leave the key behind, and an acquire
+    /// that overtook a release would count a key that is about to go.
+    fn ask_in_turn(self: Arc<Self>, question: Question, claim: Claim) -> JoinHandle<Reply> {
+        let (answered, queued_at) = (CancellationToken::new(), Instant::now());
+        let previous = self.latest.lock().insert(claim.owner.clone(), answered.clone());
+        background::spawn(async move {
+            if let Some(previous) = &previous {
+                previous.cancelled().await;
+            }
+            // Giving up keeps the queue of a frozen server short.
+            let reply = match previous.is_some() && queued_at.elapsed() > SERVER_TIMEOUT {
+                true => Err(LockError("Redis: no reply in time".into())),
+                false => self.ask(question, &claim).await,
+            };
+            answered.cancel();
+            let mut latest = self.latest.lock();
+            if latest.get(&claim.owner).is_some_and(CancellationToken::is_cancelled) {
+                latest.remove(&claim.owner);
+            }
+            reply
+        })
+    }
+
+    async fn ask(&self, question: Question, claim: &Claim) -> Reply {
         let reply = match question {
             Question::Acquire => {
                 self.lock.acquire(claim).await.map(|got| matches!(got, Attempt::Granted { .. }))
@@ -73,48 +107,48 @@ impl Redlock {
         self.0.len() / 2 + 1
     }
 
-    /// Whether a majority says yes. It is an error if no majority answers at all.
-    async fn vote(&self, question: Question, claim: &Claim) -> Result<bool, LockError> {
-        let (replies, mut inbox) = mpsc::channel(self.0.len());
-        let mut awaited = 0;
+    /// Whether a majority says yes. It is an error if too few answer to tell.
+    async fn vote(&self, question: Question, claim: &Claim) -> Reply {
+        let (mut replies, mut awaited) = (FuturesUnordered::new(), 0);
         for server in &self.0 {
-            let (server, claim, replies) = (server.clone(), claim.clone(), replies.clone());
             let was_up = !server.down.load(Relaxed);
             awaited += usize::from(was_up);
-            tokio::spawn(async move {
-                replies.send((was_up, server.ask(question, &claim).await)).await
-            });
+            let reply = server.clone().ask_in_turn(question, claim.clone());
+            replies.push(reply.map(move |reply| (was_up, reply)));
         }
-        drop(replies);
 
-        let (mut yes, mut answered, mut cause) = (0, 0, String::new());
-        while let Some((was_up, reply)) = inbox.recv().await {
+        let (majority, mut yes, mut no, mut cause) = (self.majority(), 0, 0, String::new());
+        while let Some((was_up, reply)) = replies.next().await {
             awaited -= usize::from(was_up);
-            answered += usize::from(reply.is_ok());
-            match reply {
-                Ok(agreed) => yes += usize::from(agreed),
+            match reply.unwrap_or_else(|stopped| Err(LockError(stopped.to_string()))) {
+                Ok(true) => yes += 1,
+                Ok(false) => no += 1,
                 Err(error) => cause = error.0,
             }
-            if yes >= self.majority()
-                || (answered >= self.majority() && yes + awaited < self.majority())
-            {
-                return Ok(yes >= self.majority());
+            let defeated = match question {
+                Question::Acquire | Question::SetHolds(0) => {
+                    yes + no >= majority && yes + awaited < majority
+                }
+                // A holder must not give up while the silent servers may still be on its side.
+                Question::Renew | Question::SetHolds(_) => self.0.len() - no < majority,
+            };
+            if yes >= majority || defeated {
+                return Ok(yes >= majority);
             }
         }
-        Err(LockError(format!(
-            "Redlock: only {answered} of {} servers answered ({cause})",
-            self.0.len()
-        )))
+        let (answered, all) = (yes + no, self.0.len());
+        Err(LockError(format!("Redlock: only {answered} of {all} servers answered ({cause})")))
     }
 }
 
 #[async_trait]
 impl Backend for Redlock {
     async fn acquire(&self, claim: &Claim) -> Result<Attempt, LockError> {
-        let asked_at = Instant::now();
-        if self.vote(Question::Acquire, claim).await?
-            && asked_at.elapsed() < self.trusted_part(claim.lease.duration())
-        {
+        let (asked_at, time_left) = (Instant::now(), self.trusted_part(claim.lease.duration()));
+        if time_left.is_zero() {
+            return Err(LockError("Redlock: the lease must be longer than 2 ms".into()));
+        }
+        if self.vote(Question::Acquire, claim).await? && asked_at.elapsed() < time_left {
             return Ok(Attempt::Granted { lost: None });
         }
         // Hand back a minority, or nobody could get a majority.

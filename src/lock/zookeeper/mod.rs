@@ -9,6 +9,8 @@
 //! A writer waits for everyone before it, and a reader only for the writers before it. There is
 //! no lease: a node lasts until it is deleted or its session expires.
 
+mod names;
+
 use std::{collections::HashMap, time::Duration};
 
 use async_trait::async_trait;
@@ -17,12 +19,12 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use zookeeper_client::{Acls, Client, CreateMode, Error, SessionState};
 
-use super::{Attempt, Backend, Claim, LockError, Locks};
+use super::{Attempt, Backend, Claim, LockError, Locks, background};
+use names::{folder, is_writer, prefix, sequence};
 
-const WRITER: &str = "__lock__";
-const READER: &str = "__rlock__";
 const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_millis(50);
 
 impl Locks {
     /// Fair exclusive and shared locks on the ensemble at `host:port,...`. A dead holder's lock
@@ -54,18 +56,14 @@ struct Node {
     name: Option<String>,
 }
 
-fn folder(name: &str) -> String {
-    format!("/{}", name.trim_start_matches('/'))
-}
-
 /// The lock's contenders, first come first.
 async fn queue(client: &Client, folder: &str) -> Result<Vec<String>, Error> {
     let mut nodes = match client.list_children(folder).await {
         Err(Error::NoNode) => Vec::new(),
         listed => listed?,
     };
-    nodes.retain(|node| node.contains(WRITER) || node.contains(READER));
-    nodes.sort_by_cached_key(|node| node.rsplit("__").next().map(str::to_owned));
+    nodes.retain(|node| sequence(node).is_some());
+    nodes.sort_by_cached_key(|node| sequence(node));
     Ok(nodes)
 }
 
@@ -85,42 +83,30 @@ impl ZooKeeper {
         Ok(current.insert(connector.connect(&self.hosts).await?).clone())
     }
 
-    fn has_node(&self, claim: &Claim) -> bool {
-        self.nodes.lock().get(&claim.owner).is_some_and(|node| node.name.is_some())
+    fn node(&self, claim: &Claim) -> Option<Node> {
+        self.nodes.lock().get(&claim.owner).cloned()
     }
 
     /// Joins the queue, unless the claim is in it already.
     async fn join(&self, claim: &Claim) -> Result<(Client, String), Error> {
-        let known = self.nodes.lock().get(&claim.owner).cloned();
-        if let Some(Node { client, name: Some(name) }) = known {
-            return Ok((client, name));
-        }
-        let client = self.client().await?;
-        self.nodes.lock().insert(claim.owner.clone(), Node { client: client.clone(), name: None });
-
-        let folder = folder(&claim.name);
-        let prefix = format!("{}{}", claim.owner, if claim.shared { READER } else { WRITER });
-        let ephemeral = CreateMode::EphemeralSequential.with_acls(Acls::anyone_all());
-        let name = loop {
-            match client.create(&format!("{folder}/{prefix}"), &[], &ephemeral).await {
-                Ok((_, sequence)) => break format!("{prefix}{sequence}"),
-                // The server removes a container some time after its last child.
-                Err(Error::NoNode) => {
-                    client
-                        .mkdir(&folder, &CreateMode::Container.with_acls(Acls::anyone_all()))
-                        .await?
-                }
-                // The node may exist though its reply was lost. A second one would wait for it.
-                Err(Error::ConnectionLoss) => match find(&client, claim).await? {
-                    Some(name) => break name,
-                    None => continue,
-                },
-                Err(error) => return Err(error),
-            }
+        let remember = |client: &Client, name| {
+            self.nodes.lock().insert(claim.owner.clone(), Node { client: client.clone(), name })
         };
-        self.nodes
-            .lock()
-            .insert(claim.owner.clone(), Node { client: client.clone(), name: Some(name.clone()) });
+        let (client, found) = match self.node(claim) {
+            Some(Node { client, name: Some(name) }) => return Ok((client, name)),
+            // The node may exist though its reply was lost. A second one would wait for it.
+            Some(Node { client, name: None }) => {
+                let found = find(&client, claim).await?;
+                (client, found)
+            }
+            None => (self.client().await?, None),
+        };
+        remember(&client, None);
+        let name = match found {
+            Some(name) => name,
+            None => create(&client, claim).await?,
+        };
+        remember(&client, Some(name.clone()));
         Ok((client, name))
     }
 
@@ -129,8 +115,7 @@ impl ZooKeeper {
         let folder = folder(&claim.name);
         let queue = queue(&client, &folder).await?;
         let place = queue.iter().position(|node| *node == mine).ok_or(Error::NoNode)?;
-        let Some(ahead) =
-            queue[..place].iter().rfind(|node| !claim.shared || node.contains(WRITER))
+        let Some(ahead) = queue[..place].iter().rfind(|node| !claim.shared || is_writer(node))
         else {
             return Ok(Attempt::Granted { lost: Some(session_in_doubt(client).boxed()) });
         };
@@ -142,6 +127,21 @@ impl ZooKeeper {
             Err(error) => return Err(error),
         })
     }
+}
+
+async fn create(client: &Client, claim: &Claim) -> Result<String, Error> {
+    let (folder, prefix) = (folder(&claim.name), prefix(claim));
+    let ephemeral = CreateMode::EphemeralSequential.with_acls(Acls::anyone_all());
+    let path = format!("{folder}/{prefix}");
+    let (_, sequence) = match client.create(&path, &[], &ephemeral).await {
+        // Not a container: kazoo makes sure of the folder once, and fails if it goes later.
+        Err(Error::NoNode) => {
+            client.mkdir(&folder, &CreateMode::Persistent.with_acls(Acls::anyone_all())).await?;
+            client.create(&path, &[], &ephemeral).await?
+        }
+        created => created?,
+    };
+    Ok(format!("{prefix}{sequence}"))
 }
 
 async fn find(client: &Client, claim: &Claim) -> Result<Option<String>, Error> {
@@ -163,12 +163,19 @@ async fn delete(node: Node, claim: Claim) -> bool {
     let mut reply_lost = false;
     loop {
         match attempt().await {
-            Err(Error::ConnectionLoss) if !has_ended(node.client.state()) => reply_lost = true,
+            Err(error) if is_lost_reply(&error) && !has_ended(node.client.state()) => {
+                reply_lost = true
+            }
             Err(Error::NoNode) => return reply_lost,
             deleted => return deleted.is_ok(),
         }
-        sleep(Duration::from_millis(50)).await;
+        sleep(RETRY).await;
     }
+}
+
+/// The client reports only a clean close as `ConnectionLoss`. A reset or a silence is `Custom`.
+fn is_lost_reply(error: &Error) -> bool {
+    matches!(error, Error::ConnectionLoss | Error::Custom(_))
 }
 
 fn has_ended(state: SessionState) -> bool {
@@ -194,9 +201,14 @@ impl Backend for ZooKeeper {
         in_time(async {
             loop {
                 match self.attempt(claim).await {
-                    Err(Error::ConnectionLoss) if self.has_node(claim) => continue,
+                    // The claim's node has gone, so it joins the queue anew.
+                    Err(Error::SessionExpired | Error::NoNode) => {
+                        _ = self.nodes.lock().remove(&claim.owner)
+                    }
+                    Err(error) if is_lost_reply(&error) && self.node(claim).is_some() => {}
                     attempt => return attempt,
                 }
+                sleep(RETRY).await;
             }
         })
         .await
@@ -204,8 +216,7 @@ impl Backend for ZooKeeper {
 
     /// The client's heartbeats do the renewing. This only checks that the node is still there.
     async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
-        let Some(Node { client, name: Some(name) }) = self.nodes.lock().get(&claim.owner).cloned()
-        else {
+        let Some(Node { client, name: Some(name) }) = self.node(claim) else {
             return Ok(false);
         };
         let path = format!("{}/{name}", folder(&claim.name));
@@ -220,7 +231,7 @@ impl Backend for ZooKeeper {
         let Some(node) = self.nodes.lock().remove(&claim.owner) else {
             return Ok(false);
         };
-        let deletion = tokio::spawn(delete(node, claim.clone()));
+        let deletion = background::spawn(delete(node, claim.clone()));
         in_time(deletion.map(|deleted| deleted.map_err(|_| Error::ClientClosed))).await
     }
 
