@@ -14,7 +14,7 @@ use chrono::{DateTime, Utc};
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-pub use schedule::Schedule;
+pub use schedule::{Schedule, a_cron};
 
 use crate::{
     backends::{Backends, LEASE},
@@ -24,7 +24,7 @@ use crate::{
     strategy::Shop,
 };
 
-/// How soon to look again at a tick that is due, but was not ours to run.
+/// How soon to look again at a job that is paused, is pinned elsewhere, or could not be scheduled.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 /// A long sleep is cut into pieces, so that it follows the database's clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
@@ -34,24 +34,22 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 pub struct Job {
     pub name: &'static str,
     pub schedule: Schedule,
-    run: for<'a> fn(&'a Backends) -> BoxFuture<'a, Result<String, Fault>>,
+    run: Work,
 }
 
+pub type Work = for<'a> fn(&'a Backends) -> BoxFuture<'a, Result<String, Fault>>;
+
 impl Job {
+    pub fn new(name: &'static str, schedule: Schedule, run: Work) -> Self {
+        Self { name, schedule, run }
+    }
+
     pub fn expire_holds(schedule: Schedule) -> Self {
-        Self {
-            name: "expire-holds",
-            schedule,
-            run: |backends| Box::pin(expire_holds::run(backends)),
-        }
+        Self::new("expire-holds", schedule, |backends| Box::pin(expire_holds::run(backends)))
     }
 
     pub fn prewarm_stock(schedule: Schedule) -> Self {
-        Self {
-            name: "prewarm-stock",
-            schedule,
-            run: |backends| Box::pin(prewarm_stock::run(backends)),
-        }
+        Self::new("prewarm-stock", schedule, |backends| Box::pin(prewarm_stock::run(backends)))
     }
 }
 
@@ -94,9 +92,14 @@ impl Scheduler {
         };
         let may_run_here =
             !state.paused && state.pinned_to.is_none_or(|name| name == self.instance);
-        match may_run_here && self.run_tick(job, tick).await? {
+        if !may_run_here {
+            return Ok(until_next.min(LOOK_AGAIN));
+        }
+        match self.run_tick(job, tick).await? {
             true => Ok(Duration::ZERO),
-            false => Ok(until_next.min(LOOK_AGAIN)),
+            // Soon, in case the holder has died. At random, so that a split Redlock vote is not
+            // repeated.
+            false => Ok(Duration::from_millis(rand::random_range(50..=100))),
         }
     }
 
@@ -112,8 +115,9 @@ impl Scheduler {
                 .await?;
         if claimed {
             let result = tokio::select! {
-                result = (job.run)(backends) => result.map_err(|fault| fault.to_string()),
+                biased;
                 () = guard.lost() => Err("stopped, because the job's lock was lost".into()),
+                result = (job.run)(backends) => result.map_err(|fault| fault.to_string()),
             };
             let label = if result.is_ok() { "succeeded" } else { "failed" };
             metrics.job_runs.get_or_create(&[("job", job.name), ("result", label)]).inc();

@@ -1,5 +1,6 @@
 //! A cron expression in a time zone.
 
+use anyhow::Context;
 use chrono::{DateTime, SubsecRound, Utc};
 use chrono_tz::Tz;
 use croner::Cron;
@@ -8,6 +9,17 @@ use croner::Cron;
 pub struct Schedule {
     pub cron: Cron,
     pub zone: Tz,
+}
+
+/// Parses a cron expression that will fire at least once more.
+pub fn a_cron(text: &str) -> anyhow::Result<Cron> {
+    let cron: Cron = text.parse().map_err(|error| {
+        anyhow::anyhow!(
+            "{error} (a schedule looks like \"*/5 * * * * *\"; the seconds are optional)"
+        )
+    })?;
+    let next = cron.find_next_occurrence(&Utc::now(), false).ok();
+    next.map(|_| cron).context("this schedule never fires: no future date matches it")
 }
 
 impl Schedule {
