@@ -1,0 +1,22 @@
+//! The distributed locks, `boxoffice lock` and the scheduled jobs, on real servers.
+//!
+//! Besides the servers, these tests need `faketime`, `script`, and a Python with the packages in
+//! requirements.txt.
+
+mod command;
+mod conformance;
+#[path = "../../examples/lock.rs"]
+mod example;
+mod failures;
+mod foreign;
+mod jobs;
+mod redis_layout;
+mod redlock;
+mod support;
+mod terminal;
+mod zookeeper;
+
+#[test]
+fn the_example_runs_with_no_set_up() {
+    example::main().unwrap();
+}
