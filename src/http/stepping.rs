@@ -193,7 +193,7 @@ async fn settled(app: &App, id: Uuid) -> Result<Json<BuyerState>, Problem> {
                 Progress::Paused(step) => return Ok((step, false, None)),
                 Progress::Finished(outcome) => return Ok(answered(outcome)),
                 Progress::Running
-                    if timeout(Duration::from_millis(3), progress.changed()).await.is_ok() => {}
+                    if timeout(Duration::from_millis(2), progress.changed()).await.is_ok() => {}
                 Progress::Running if is_blocked(app, &stepper).await? => {
                     return Ok((
                         Step::new(Point::Blocked, "", "Postgres makes me wait for a lock"),
@@ -224,6 +224,9 @@ fn answered(outcome: Result<Answer, Fault>) -> (Step, bool, Option<String>) {
 
 async fn is_blocked(app: &App, stepper: &Stepper) -> Result<bool, Fault> {
     let pid = *stepper.postgres_pid.lock();
-    let ask = sqlx::query("SELECT WHERE pg_blocking_pids($1) <> '{}'").bind(pid);
+    // Only the locks that another buyer can hold. A wait for a table to grow passes by itself.
+    let ask = "SELECT FROM pg_locks WHERE pid = $1 AND NOT granted
+               AND locktype IN ('transactionid', 'tuple', 'advisory')";
+    let ask = sqlx::query(ask).bind(pid);
     Ok(!app.store().reads.get().await?.run(ask).await?.is_empty())
 }

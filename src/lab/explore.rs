@@ -67,18 +67,19 @@ pub async fn explore(cluster: &Cluster, strategy: &Strategy) -> anyhow::Result<E
     };
 
     let (mut open, mut shortest) = (vec![Branch::default()], None::<Vec<Move>>);
+    let start = |with_timeline| Race::start(&instances, strategy, with_timeline);
+    let mut next = start(false).await?;
     while let Some(branch) = open.pop() {
-        let mut race = Race::start(&instances, strategy, false).await?;
-        race.repeat(&branch.moves).await?;
-        if let Some(buyer) = branch.next {
-            race.try_move(buyer).await?;
-        }
-        let finished = race.run_to_end(&mut open).await?;
-        race.stage.clear().await;
+        // The next event and its buyers are set up meanwhile. They take no step until their turn.
+        let mut race = next;
+        let finished;
+        (finished, next) = tokio::try_join!(race.run(branch, &mut open), start(false))?;
+        let ordered = tickets_ordered(&postgres, race.stage.event.id);
+        let (ordered, ()) = tokio::join!(ordered, race.stage.clear());
 
         found.orderings += 1;
         found.cut_short += usize::from(!finished);
-        match tickets_ordered(&postgres, race.stage.event.id).await? {
+        match ordered? {
             0 => found.unsold += usize::from(finished),
             1 => {}
             _ => {
@@ -90,8 +91,10 @@ pub async fn explore(cluster: &Cluster, strategy: &Strategy) -> anyhow::Result<E
         }
     }
 
+    next.stage.clear().await;
+
     if let Some(moves) = shortest {
-        let mut race = Race::start(&instances, strategy, true).await?;
+        let mut race = start(true).await?;
         race.repeat(&moves).await?;
         race.stage.clear().await;
         if let Some(step) = race.stage.first_oversell() {
@@ -131,8 +134,13 @@ impl Race {
         Ok(())
     }
 
-    /// Adds the branches that it does not take to `open`. False if it was cut short.
-    async fn run_to_end(&mut self, open: &mut Vec<Branch>) -> anyhow::Result<bool> {
+    /// Follows the branch to an end, and adds those that it does not take to `open`.
+    /// False if it was cut short.
+    async fn run(&mut self, branch: Branch, open: &mut Vec<Branch>) -> anyhow::Result<bool> {
+        self.repeat(&branch.moves).await?;
+        if let Some(buyer) = branch.next {
+            self.try_move(buyer).await?;
+        }
         while self.stage.actors.iter().any(|buyer| buyer.point() != Point::Answered) {
             if (0..BUYERS.len()).any(|buyer| self.steps_of(buyer) > MAX_STEPS) {
                 return Ok(false);

@@ -4,9 +4,11 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::future::join_all;
 use hyper::Method;
 use serde::Serialize;
 use serde_json::json;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::api::Api;
@@ -228,10 +230,11 @@ impl Stage {
 
     /// Drops every buyer, which releases all that they hold. One whose instance is gone is skipped.
     pub async fn clear(&mut self) {
-        for Actor { state, instance, .. } in self.actors.drain(..) {
-            let instance = instance.separate(Duration::from_secs(2));
-            instance.call(Method::DELETE, &format!("/lab/buyers/{}", state.id), None).await.ok();
-        }
+        let abandon = |Actor { state, instance, .. }| async move {
+            let path = format!("/lab/buyers/{}", state.id);
+            timeout(Duration::from_secs(2), instance.call(Method::DELETE, &path, None)).await.ok();
+        };
+        join_all(self.actors.drain(..).map(abandon)).await;
     }
 }
 

@@ -6,6 +6,7 @@ use redis::cmd;
 use super::{Finding, Play, Scenario, Seller, invariant, parts::write_by_hand};
 use crate::{
     backends::{LEASE, LockKind::Redis, Server},
+    fault::Fault,
     pause::{Point, Step},
     strategy::{Outcome, Sale},
 };
@@ -33,9 +34,10 @@ async fn check_token_at_write(sale: &Sale) -> Outcome {
 
     let decision = sale.decide(db.read(sale).await?);
     let set = format!("remaining = {}, fence = {token}", decision.remaining);
-    write_by_hand(sale, &mut db, &decision, &set, Some(&format!("fence <= {token}"))).await?;
+    let not_stale = format!("fence <= {token}");
+    let written = write_by_hand(sale, &mut db, &decision, &set, Some(&not_stale)).await?;
     sale.unlock(guard).await;
-    Ok(decision.answer())
+    if written { Ok(decision.answer()) } else { Err(Fault::Busy("a fresh token")) }
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {

@@ -148,9 +148,10 @@ pub async fn run(
     scenario: &'static Scenario,
     variant: Variant,
 ) -> anyhow::Result<Run> {
+    // A story that lost a lease too early has no verdict yet, and gets one more try.
     let played = match play_once(cluster, scenario, variant, play::SHORT_LEASE).await {
         Err(error) if error.is::<LeaseEndedEarly>() => {
-            play_once(cluster, scenario, variant, play::SHORT_LEASE * 8).await
+            play_once(cluster, scenario, variant, play::SHORT_LEASE * 6).await
         }
         played => played,
     };

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// For the one actor whose lease is to run out. All others get [`LONG_LEASE`].
-pub const SHORT_LEASE: Duration = Duration::from_secs(1);
+pub const SHORT_LEASE: Duration = Duration::from_millis(1500);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// The story did not happen as written, so it has no verdict.

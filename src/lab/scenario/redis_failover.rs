@@ -34,8 +34,8 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     let replication = Proxy::to(play.redis[0].port()).await?;
     let replica = start_replica(play, &replication).await?;
     replication.set(Network::Silent);
-    let primary = format!("Redis 1 of {}", play.redis.len());
-    play.note(&format!("{primary} has a replica, and the link between them stalls")).await?;
+    let primary = if play.redis.len() == 1 { "Redis" } else { "one Redis of the five" };
+    play.note(&format!("{primary} has a replica, and replication stalls")).await?;
 
     let a = play.enter("A").await?;
     play.until(a, Point::Read).await?;
