@@ -21,6 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.results.report.check()?;
     let (strategies, profile) = (runnable_strategies()?, Profile::default());
     eprintln!("Starting throwaway servers and {} instances.", args.instances);
     let cluster =
@@ -39,5 +40,5 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         sales.push((strategy, &instances[..]));
     }
-    args.results.run_and_show(&sales, &profile).await
+    args.results.run_and_show(&sales, &profile, Some(&cluster)).await
 }

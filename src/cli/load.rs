@@ -7,11 +7,13 @@ use anyhow::Context;
 use super::{
     exit_code,
     output::{Output, progress_bar},
+    report::Report,
 };
 use crate::{
     http::StrategyInfo,
     lab::{
         api::Api,
+        cluster::Cluster,
         load::{FlashSale, Profile},
         table,
     },
@@ -76,6 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         ..from_file
     };
     profile.validate()?;
+    args.results.report.check()?;
 
     let instances: Vec<Api> =
         args.url.iter().map(|url| args.token.api(url)).collect::<Result<_, _>>()?;
@@ -92,7 +95,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     let sales: Vec<_> = strategies.into_iter().map(|strategy| (strategy, &instances[..])).collect();
-    args.results.run_and_show(&sales, &profile).await
+    args.results.run_and_show(&sales, &profile, None).await
 }
 
 /// Where the results of flash sales go.
@@ -100,6 +103,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 pub struct Results {
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    pub report: Report,
 }
 
 impl Results {
@@ -107,6 +112,7 @@ impl Results {
         &self,
         sales: &[(&'static Strategy, &[Api])],
         profile: &Profile,
+        cluster: Option<&Cluster>,
     ) -> anyhow::Result<ExitCode> {
         let mut rows = Vec::new();
         for (strategy, instances) in sales {
@@ -116,6 +122,7 @@ impl Results {
             rows.push(FlashSale { progress: progress_bar(strategy.name)?, ..sale }.run().await?);
         }
         self.output.print(&rows, || table::flash_sales(&rows))?;
+        self.report.flash_sales(&rows, cluster).await?;
         Ok(exit_code(rows.iter().all(|row| row.as_promised)))
     }
 }

@@ -8,6 +8,7 @@ mod explore;
 mod load;
 mod lock;
 mod output;
+mod report;
 mod scenario;
 mod serve;
 mod strategies;

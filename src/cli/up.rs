@@ -1,13 +1,18 @@
 //! `boxoffice up`
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    io::Write,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use super::{instance_count, runnable_strategies, serve::Listen, stop_signal};
 use crate::{
-    http::{self, Front, Tokens},
+    http::{self, Tokens},
     lab::{
         cluster::{Cluster, Plan},
-        web::balancer,
+        web::{Fleet, Site, counted},
     },
 };
 
@@ -21,6 +26,11 @@ pub struct Args {
     /// Keep Postgres's data here, so that sales survive a restart
     #[arg(long, env = "BOXOFFICE_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// Start nothing, and attach to these `serve --lab` instances. Each address of a host name is
+    /// one instance
+    // Not BOXOFFICE_URL: one that is set for `load` must not change what `up` does.
+    #[arg(long, env = "BOXOFFICE_UP_URL", num_args = 1.., value_delimiter = ',', conflicts_with_all = ["instances", "data_dir"])]
+    url: Vec<String>,
     #[command(flatten)]
     tokens: Tokens,
 }
@@ -28,20 +38,66 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let listener = http::bind(args.listen.address, &args.tokens)?;
     let mut stop = std::pin::pin!(stop_signal()?);
-    let plan = Plan::new(std::env::current_exe()?, args.instances).serving(&runnable_strategies()?);
-    let plan = Plan { data_dir: args.data_dir, tokens: args.tokens.clone(), ..plan };
-    let cluster = tokio::select! {
-        cluster = Cluster::start(plan) => cluster?,
+    let site = tokio::select! {
+        site = async { Site::new(fleet(&args).await?).await } => site?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
-
-    let front = Front {
-        router: balancer::router(cluster.apis()?),
-        local_only: !args.tokens.any_set(),
-        max_connections: 4096,
-        client_timeout: Duration::from_secs(30),
-    };
-    println!("http://{}", listener.local_addr()?);
-    front.serve(listener, stop).await;
+    let welcome = welcome(&args, listener.local_addr()?, site.instance_count());
+    // A reader that has gone, such as `head`, is no reason to stop serving.
+    writeln!(std::io::stdout(), "{welcome}").ok();
+    site.serve(listener, stop).await;
     Ok(ExitCode::SUCCESS)
+}
+
+async fn fleet(args: &Args) -> anyhow::Result<Fleet> {
+    let (data_dir, tokens) = (args.data_dir.clone(), args.tokens.clone());
+    anyhow::ensure!(
+        tokens.admin().is_some() || !tokens.any_set(),
+        "the sales token cannot create events, so `up` also needs BOXOFFICE_ADMIN_TOKEN"
+    );
+    if !args.url.is_empty() {
+        return Fleet::attach(args.url.clone(), tokens).await;
+    }
+    let plan = Plan::new(std::env::current_exe()?, args.instances).serving(&runnable_strategies()?);
+    eprintln!("Starting the servers and {}.", counted(args.instances, "instance"));
+    Fleet::launched(Cluster::start(Plan { data_dir, tokens, ..plan }).await?)
+}
+
+/// The address, and commands that work as pasted. A token is named by its variable, never shown.
+fn welcome(args: &Args, mut address: SocketAddr, instances: usize) -> String {
+    if address.ip().is_unspecified() {
+        let is_v4 = address.is_ipv4();
+        address.set_ip(if is_v4 { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    let (authorization, shell) = match args.tokens.any_set() {
+        true => (
+            r#" -H "Authorization: Bearer $BOXOFFICE_ADMIN_TOKEN""#,
+            "a terminal where BOXOFFICE_ADMIN_TOKEN is set",
+        ),
+        false => ("", "another terminal"),
+    };
+    let ending = match &args.data_dir {
+        Some(folder) => format!("Ctrl-C stops everything. The sales stay in {}.", folder.display()),
+        None if args.url.is_empty() => "Ctrl-C stops everything, and discards the sales.".into(),
+        None => "Ctrl-C stops the page. The instances keep running.".into(),
+    };
+    let (url, instances) = (format!("http://{address}"), counted(instances, "instance"));
+    let curl = |path: &str| format!(r#"curl -sS -w '\n' "{url}{path}"{authorization}"#);
+    let post =
+        |path, body| format!("{} -H 'Content-Type: application/json' -d '{body}'", curl(path));
+    let create = post("/events", r#"{"name": "Spring concert", "capacity": 100}"#);
+    let buy = post("/events/$EVENT/purchases", r#"{"buyer": "me", "quantity": 2}"#);
+    let audit = curl("/events/$EVENT/audit");
+    format!(
+        r#"boxoffice is up at {url} with {instances}.
+Open that address to watch a race, or add /docs for the API.
+
+To create an event, buy two tickets and check the books, paste this into {shell}:
+
+  EVENT=$({create} | cut -d '"' -f 4)
+  {buy}
+  {audit}
+
+{ending}"#
+    )
 }

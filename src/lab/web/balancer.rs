@@ -12,19 +12,19 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::lab::api::Api;
+use super::Fleet;
 use crate::{fault::Fault, http::Problem};
 
 struct Balancer {
-    instances: Vec<Api>,
+    fleet: Arc<Fleet>,
     turn: AtomicUsize,
 }
 
 /// Forwards every request as it is. The instances check the client's own token.
-pub fn router(instances: Vec<Api>) -> Router {
+pub fn router(fleet: Arc<Fleet>) -> Router {
     Router::new()
         .fallback(forward)
-        .with_state(Arc::new(Balancer { instances, turn: AtomicUsize::new(0) }))
+        .with_state(Arc::new(Balancer { fleet, turn: AtomicUsize::new(0) }))
 }
 
 async fn forward(
@@ -42,8 +42,7 @@ async fn forward(
     ] {
         head.headers.remove(name);
     }
-    let instance =
-        &balancer.instances[balancer.turn.fetch_add(1, Relaxed) % balancer.instances.len()];
+    let instance = balancer.fleet.instance(balancer.turn.fetch_add(1, Relaxed));
     let is_read = head.method.is_safe();
     let mut reply =
         instance.send(Request::from_parts(head, body)).await.map_err(|error| match is_read {

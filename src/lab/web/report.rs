@@ -1,0 +1,127 @@
+//! One self-contained HTML file with the results of a command, and what they were measured on.
+
+use std::time::Duration;
+
+use askama::Template;
+use sqlx::{Connection, PgConnection};
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
+};
+
+use super::{
+    assets::SHARED_STYLES,
+    draw::{Charts, Comparison, Lane, counted},
+};
+use crate::{
+    domain::Verdict,
+    lab::{cluster::Cluster, load::Row, scenario::Run},
+    lock::RedisLink,
+};
+
+const VERSION_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Report<'a> {
+    summary: String,
+    lanes: Vec<Lane<'a>>,
+    charts: Option<Charts>,
+    scenarios: Vec<Comparison<'a>>,
+    facts: Vec<(&'static str, String)>,
+}
+
+/// `cluster` is `None` where the instances were not launched by this program.
+pub async fn render(
+    rows: &[Row],
+    runs: &[Run],
+    command: String,
+    cluster: Option<&Cluster>,
+) -> askama::Result<String> {
+    let build = if cfg!(debug_assertions) { "debug" } else { "release" };
+    let mut facts = vec![
+        ("Command", command),
+        ("Written", chrono::Utc::now().format("%Y-%m-%d %H:%M UTC").to_string()),
+        ("boxoffice", format!("{}, a {build} build", env!("CARGO_PKG_VERSION"))),
+    ];
+    let role = match cluster {
+        Some(cluster) => {
+            facts.extend(versions(cluster).await);
+            "The buyers, the instances and the servers all ran on it."
+        }
+        None => "The buyers ran on it. The instances and their servers were started separately.",
+    };
+    facts.push(("Hardware", format!("{}. {role}", hardware())));
+
+    let scenarios: Vec<_> =
+        runs.chunk_by(|a, b| a.name == b.name).map(|runs| Comparison { runs }).collect();
+    let summary = match rows.first() {
+        Some(first) => format!(
+            "{} went after {} in each sale. Exact: {} of {}.",
+            counted(first.buyers, "buyer"),
+            counted(first.findings.capacity as usize, "ticket"),
+            rows.iter().filter(|row| row.verdict == Verdict::Correct).count(),
+            counted(rows.len(), "sale"),
+        ),
+        None => format!("{}, each run broken and fixed.", counted(scenarios.len(), "failure")),
+    };
+    let report = Report {
+        summary,
+        lanes: rows.iter().map(Lane::finished).collect(),
+        charts: (!rows.is_empty()).then(|| Charts::new(rows)),
+        scenarios,
+        facts,
+    };
+    report.render()
+}
+
+fn hardware() -> String {
+    let wanted = RefreshKind::nothing()
+        .with_cpu(CpuRefreshKind::nothing())
+        .with_memory(MemoryRefreshKind::nothing().with_ram());
+    let Ok(system) = System::new_with_specifics(wanted) else {
+        return "Unknown".into();
+    };
+    format!(
+        "{} of {}, {:.0} GiB of memory, {}",
+        counted(std::thread::available_parallelism().map_or(1, usize::from), "core"),
+        system.cpus().first().map_or(std::env::consts::ARCH, |cpu| cpu.brand().trim()),
+        system.total_memory() as f64 / f64::from(1 << 30),
+        System::long_os_version().unwrap_or_else(|_| std::env::consts::OS.into()),
+    )
+}
+
+/// As the running servers give them.
+async fn versions(cluster: &Cluster) -> Vec<(&'static str, String)> {
+    let mut versions = vec![("Postgres", ask(postgres_version(&cluster.postgres.url)).await)];
+    if let Some(redis) = cluster.redis.iter().chain(&cluster.redlock).next() {
+        versions.push(("Redis", ask(redis_version(&redis.url)).await));
+    }
+    if let Some(zookeeper) = &cluster.zookeeper {
+        versions.push(("ZooKeeper", ask(zookeeper_version(&zookeeper.url)).await));
+    }
+    versions
+}
+
+async fn ask(version: impl Future<Output = Option<String>>) -> String {
+    timeout(VERSION_TIMEOUT, version).await.ok().flatten().unwrap_or("gave no version".into())
+}
+
+async fn postgres_version(url: &str) -> Option<String> {
+    let mut connection = PgConnection::connect(url).await.ok()?;
+    sqlx::query_scalar("SHOW server_version").fetch_one(&mut connection).await.ok()
+}
+
+async fn redis_version(url: &str) -> Option<String> {
+    let info: String = RedisLink::new(url).ok()?.command(&redis::cmd("INFO")).await.ok()?;
+    info.lines().find_map(|line| line.strip_prefix("redis_version:")).map(String::from)
+}
+
+async fn zookeeper_version(address: &str) -> Option<String> {
+    let (mut socket, mut status) = (TcpStream::connect(address).await.ok()?, String::new());
+    socket.write_all(b"srvr").await.ok()?;
+    socket.read_to_string(&mut status).await.ok()?;
+    status.strip_prefix("Zookeeper version: ")?.split(['-', ',']).next().map(String::from)
+}
