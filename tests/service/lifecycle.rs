@@ -1,0 +1,106 @@
+//! Instances that start, stop, freeze and crash.
+
+use boxoffice::{backends::LockKind, lab::cluster::Signal};
+use futures_util::future::join_all;
+use tokio::net::TcpStream;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn instances_that_start_together_migrate_once() {
+    let cluster = start(plan(6, &[])).await;
+    let show = Show::new(&cluster, "batch", 6).await;
+    assert_eq!(tally(&join_all((0..6).map(|on| show.buy(on, "ana", 1))).await), "6 placed");
+}
+
+#[tokio::test]
+async fn an_older_release_starts_on_a_newer_schema() {
+    let mut cluster = start(plan(1, &[])).await;
+    let newer = "ALTER TABLE events ADD venue text; ALTER TABLE orders ADD seat text;
+                 INSERT INTO _sqlx_migrations VALUES (9999, 'seats', now(), true, '', 0)";
+    let show = Show::new(&cluster, "batch", 6).await;
+    let use_every_table = async |key: &str| {
+        let order = show.buy_with_key(0, key).await.order();
+        assert_eq!(show.settle(0, order.id, "cancel").await.outcome(), "ok");
+        assert_eq!(show.api(0).event(show.id).await.unwrap().remaining, 6);
+        assert_eq!(show.counts().await, (6, 0, 0));
+    };
+    use_every_table("before").await;
+    execute(&mut connect(&cluster).await, newer).await;
+    // Its prepared statements were made for the old columns.
+    eventually("the running instance reads again", async || {
+        show.api(0).event(show.id).await.is_ok()
+    })
+    .await;
+    show.buy_patiently(0, "during").await.order();
+    let order = show.buy_with_key(0, "during").await.order();
+    eventually("it cancels again", async || show.settle(0, order.id, "cancel").await.status == 200)
+        .await;
+    cluster.instances[0].restart().await.unwrap();
+    use_every_table("after").await;
+}
+
+#[tokio::test]
+async fn sigterm_finishes_the_sales_in_flight() {
+    let mut cluster = start(plan(2, &["--deadline", "30s"])).await;
+    let show = Show::new(&cluster, "db-lock", 20).await;
+    let guard = hold_lock(&cluster, LockKind::Postgres, &show).await;
+    let stop = async {
+        until_waiting(show.api(1), 10).await;
+        cluster.instances[1].signal(Signal::SIGTERM);
+        let address = ("127.0.0.1", cluster.instances[1].port());
+        eventually("it stops listening", async || TcpStream::connect(address).await.is_err()).await;
+        guard.release().await.unwrap();
+    };
+    let (replies, ()) = tokio::join!(join_all((0..10).map(|_| show.buy(1, "ana", 1))), stop);
+    assert_eq!(tally(&replies), "10 placed");
+    assert_eq!(cluster.instances[1].exit_code().await.unwrap(), Some(0));
+    assert_eq!(show.counts().await, (10, 0, 10));
+}
+
+#[tokio::test]
+async fn a_frozen_instance_does_not_keep_the_row() {
+    let cluster = start(plan(2, &["--no-jobs"])).await;
+    let show = Show::new(&cluster, "row-lock", 1).await;
+    let mut row = HeldRow::lock(&cluster, &show).await;
+    let meanwhile = async {
+        row.until_blocking(1).await;
+        cluster.instances[1].signal(Signal::SIGSTOP);
+        row.release().await; // to the frozen instance, which is first in the queue
+        assert_eq!(show.buy_patiently(0, "awake").await.outcome(), "placed");
+        cluster.instances[1].signal(Signal::SIGCONT);
+    };
+    let (frozen, ()) = tokio::join!(show.buy_with_key(1, "frozen"), meanwhile);
+    assert_eq!(frozen.outcome(), "unavailable");
+    assert_eq!(show.counts().await, (0, 0, 1));
+}
+
+#[tokio::test]
+async fn commits_wait_for_the_disk_whatever_the_server_is_set_to() {
+    let mut cluster = start(plan(2, &["--no-jobs"])).await;
+    let mut db = connect(&cluster).await;
+    let refuse_lazy_commits = "
+        CREATE FUNCTION durable() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN ASSERT current_setting(''synchronous_commit'') = ''on''; RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER durable AFTER INSERT OR UPDATE ON orders
+            INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION durable()";
+    execute(&mut db, refuse_lazy_commits).await;
+    let mut shows = Vec::new();
+    for strategy in ["batch", "row-lock", "db-lock"] {
+        shows.push(Show::new(&cluster, strategy, 9).await);
+    }
+    let sell_everywhere = async || {
+        for (show, on) in shows.iter().flat_map(|show| [(show, 0), (show, 1)]) {
+            assert_eq!(show.buy(on, "ana", 1).await.outcome(), "placed");
+        }
+    };
+    sell_everywhere().await;
+
+    execute(&mut db, "ALTER SYSTEM SET synchronous_commit = off").await;
+    execute(&mut db, "SELECT pg_reload_conf()").await;
+    // One instance keeps its connections from before, and the other makes new ones.
+    cluster.instances[1].restart().await.unwrap();
+    sell_everywhere().await;
+    let unguarded = sqlx::raw_sql("UPDATE orders SET quantity = 1").execute(&mut db).await;
+    assert!(unguarded.unwrap_err().to_string().contains("assertion failed"));
+}

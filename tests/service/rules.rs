@@ -1,0 +1,126 @@
+//! Properties of the pure rules, `decide` and `settle`.
+
+use boxoffice::domain::{
+    Action, Answer, Books, Kind, Order, Refusal, Request, Status, Stock, decide, settle,
+};
+use chrono::{DateTime, TimeDelta};
+use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
+use uuid::Uuid;
+
+const HOLD_SECONDS: i64 = 10;
+
+fn books(remaining: i64, max_per_buyer: Option<i64>) -> Books {
+    let stock = Stock {
+        event_id: Uuid::nil(),
+        remaining,
+        version: 0,
+        fence: 0,
+        max_per_buyer,
+        hold_seconds: HOLD_SECONDS,
+        strategy: "batch".into(),
+        read_at: DateTime::UNIX_EPOCH,
+    };
+    Books { stock, earlier: Vec::new() }
+}
+
+fn request() -> impl Strategy<Value = Request> {
+    let kind = select(vec![Kind::Purchase, Kind::Hold]);
+    (any::<u128>(), kind, 0..3, 1..4i64, option::of(0..3)).prop_map(
+        |(id, kind, buyer, quantity, key)| Request {
+            event_id: Uuid::nil(),
+            order_id: Uuid::from_u128(id),
+            kind,
+            buyer: format!("buyer-{buyer}").into(),
+            quantity,
+            idempotency_key: key.map(|key| format!("key-{key}").into()),
+            strategy: None,
+        },
+    )
+}
+
+/// Decides the requests together, and writes the result into the books.
+fn sell(books: &mut Books, requests: &[Request]) -> Vec<Answer> {
+    let decision = decide(books.clone(), &requests.iter().collect::<Vec<_>>());
+    assert_eq!(decision.sells(), decision.new_orders().count() > 0);
+    books.stock.remaining = decision.remaining;
+    books.earlier.extend(decision.new_orders().cloned());
+    decision.answers
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_batch_decides_as_the_same_requests_one_by_one(
+        stock in 0..20i64, limit in option::of(1..6i64), requests in vec(request(), 0..30), size in 2..30usize,
+    ) {
+        let in_batches_of = |size| {
+            let mut books = books(stock, limit);
+            let answers: Vec<_> = requests.chunks(size).flat_map(|batch| sell(&mut books, batch)).collect();
+            (answers, books.stock.remaining)
+        };
+        prop_assert_eq!(in_batches_of(size), in_batches_of(1));
+    }
+
+    #[test]
+    fn no_batch_passes_the_stock_or_a_limit_or_refuses_what_fits(
+        stock in 0..20i64, limit in option::of(1..6i64), requests in vec(request(), 0..30),
+    ) {
+        let mut books = books(stock, limit);
+        let answers = sell(&mut books, &requests);
+        let left = books.stock.remaining;
+        prop_assert!(left >= 0);
+        prop_assert_eq!(left + books.earlier.iter().map(|order| order.quantity).sum::<i64>(), stock);
+        for (request, answer) in requests.iter().zip(answers) {
+            let own = books.earlier.iter().filter(|order| order.buyer == request.buyer);
+            let room = limit.unwrap_or(i64::MAX) - own.map(|order| order.quantity).sum::<i64>();
+            match answer {
+                Answer::Refused(Refusal::SoldOut { .. }) => prop_assert!(request.quantity > left),
+                Answer::Refused(Refusal::BuyerLimit { .. }) => prop_assert!(request.quantity > room),
+                _ => prop_assert!(room >= 0),
+            }
+        }
+    }
+
+    #[test]
+    fn keyed_requests_sent_again_sell_nothing(
+        stock in 0..20i64, limit in option::of(1..6i64), mut requests in vec(request(), 0..30),
+    ) {
+        requests.retain(|request| request.idempotency_key.is_some());
+        let mut books = books(stock, limit);
+        let first = sell(&mut books, &requests);
+        for (first, again) in first.into_iter().zip(sell(&mut books, &requests)) {
+            match first {
+                Answer::Placed(order) | Answer::Replayed(order) => prop_assert_eq!(again, Answer::Replayed(order)),
+                Answer::Refused(_) => prop_assert!(matches!(again, Answer::Refused(_))),
+            }
+        }
+    }
+
+    #[test]
+    fn settling_is_idempotent_and_never_takes_tickets_back(
+        request in request(), steps in vec((select(vec![Action::Confirm, Action::Cancel]), 0..12i64), 1..6),
+    ) {
+        let mut books = books(5, None);
+        sell(&mut books, &[request]);
+        let (mut order, mut elapsed) = (books.earlier.remove(0), 0);
+        for (action, pause) in steps {
+            elapsed += pause;
+            let (was, now) = (order.status, DateTime::UNIX_EPOCH + TimeDelta::seconds(elapsed));
+            let result = settle(&mut order, action, now);
+            let lapsed = was == Status::Expired || (was == Status::Held && elapsed >= HOLD_SECONDS);
+            prop_assert_eq!(order.status == Status::Expired, lapsed);
+            let keeps_tickets = action == Action::Confirm && was.has_tickets() && !lapsed;
+            prop_assert_eq!(order.status.has_tickets(), keeps_tickets);
+            prop_assert_eq!(result.is_ok(), keeps_tickets || action == Action::Cancel);
+
+            let mut again: Order = order.clone();
+            prop_assert_eq!(settle(&mut again, action, now + TimeDelta::days(1)), result);
+            prop_assert_eq!(&again, &order);
+        }
+    }
+}
