@@ -118,6 +118,8 @@ fn rejection(error: &sqlx::Error) -> Option<Fault> {
         "55P03" | "57014" => Some(Fault::Busy("a lock in Postgres")),
         // A former primary that is read-only now: a new connection may find the new one.
         "25006" => None,
+        // A newer release has added a column, and this connection's prepared statements are stale.
+        "0A000" => None,
         _ => Some(Fault::Unavailable(format!("Postgres: {error}"))),
     }
 }

@@ -20,7 +20,7 @@ const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(5);
 /// A prepared plan outlives the statistics it was made from: one made while `orders` was nearly
 /// empty would scan or sort the table through the whole sale. Every query here has an index, and
 /// these settings hold the planner to it. The last statement overrides a server that is set to
-/// acknowledge commits before they are on disk.
+/// acknowledge commits before they are on disk, now or by a later reload.
 const SETTINGS: &str = "
     SET default_transaction_isolation = 'read committed';
     SET plan_cache_mode = force_generic_plan; SET jit = off;
@@ -28,7 +28,7 @@ const SETTINGS: &str = "
     SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_memoize = off;
     SET max_parallel_workers_per_gather = 0;
     SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'";
+    WHERE current_setting('synchronous_commit') IN ('off', 'on')";
 
 /// How long a connection's work may take. The server enforces it too, so that a frozen instance
 /// cannot keep an event's row.
