@@ -89,6 +89,11 @@ impl Sales {
             sale.strategy = strategy.name;
             match self.run(strategy, sale).await {
                 Err(Fault::OtherStrategy(name)) => strategy = find(&name)?,
+                Err(fault @ Fault::Unavailable(_)) => {
+                    // It may have failed before the read, and the event been switched over this.
+                    self.strategies.set(sale.event_id(), DEFAULT);
+                    return Err(fault);
+                }
                 outcome => return outcome,
             }
             self.check_available(strategy)?;
