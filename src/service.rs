@@ -136,6 +136,8 @@ pub async fn run(
         Backends::open(&settings.addresses, settings.sale_connections.get().into()).await?,
     );
 
+    warn_if_not_durable(&shop.backends.store).await?;
+
     let schedule = |cron: Cron| Schedule { cron, zone: settings.job_time_zone };
     let jobs = vec![
         Job::expire_holds(schedule(settings.expire_holds_schedule)),
@@ -171,5 +173,14 @@ pub async fn run(
     running_jobs.close();
     tokio::time::timeout(JOB_DRAIN_TIMEOUT, running_jobs.wait()).await.ok();
     tracing::info!("stopped");
+    Ok(())
+}
+
+/// A session can override `synchronous_commit`, but not this.
+async fn warn_if_not_durable(store: &store::Store) -> anyhow::Result<()> {
+    let is_off = sqlx::query("SELECT WHERE current_setting('fsync') = 'off'");
+    if !store.control.get().await?.run(is_off).await?.is_empty() {
+        tracing::warn!("Postgres has fsync = off, so a power cut can lose acknowledged sales");
+    }
     Ok(())
 }

@@ -13,7 +13,7 @@ pub mod stepping;
 
 use std::sync::Arc;
 
-use axum::{Router, http::HeaderValue};
+use axum::{Router, http::HeaderValue, middleware::map_response};
 use utoipa::{
     OpenApi,
     openapi::security::{Http, HttpAuthScheme, SecurityScheme},
@@ -87,6 +87,7 @@ pub fn router(app: App) -> Router {
     let docs = SwaggerUi::new("/docs")
         .url("/openapi.json", api)
         .config(Config::default().validator_url("none"));
+    let docs = Router::from(docs).layer(map_response(problem::explain_missing_file));
     router
         .merge(docs)
         .fallback(problem::no_such_route)

@@ -78,9 +78,10 @@ impl From<Fault> for Problem {
         let (status, advice) = match fault {
             Fault::NoSuchEvent => (StatusCode::NOT_FOUND, ""),
             Fault::StrategyUnavailable(_) => (StatusCode::UNPROCESSABLE_ENTITY, ""),
-            Fault::Unknown(_) => {
-                (StatusCode::SERVICE_UNAVAILABLE, "; send it again, with the same Idempotency-Key")
-            }
+            Fault::Unknown(_) => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "; retry, with the same Idempotency-Key if it had one",
+            ),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "; nothing was changed"),
         };
         Self::new(status, fault.code(), format_args!("{fault}{advice}"))
@@ -109,6 +110,14 @@ impl IntoResponse for Problem {
 
 pub async fn no_such_route() -> Problem {
     Problem::not_found("there is no such route; /docs lists them")
+}
+
+/// The docs page answers a missing file with an empty body.
+pub async fn explain_missing_file(response: Response) -> Response {
+    match response.status() {
+        StatusCode::NOT_FOUND => no_such_route().await.into_response(),
+        _ => response,
+    }
 }
 
 pub async fn wrong_method(method: Method) -> Problem {

@@ -32,7 +32,7 @@ const MAX_HEAD: usize = 16 * 1024;
 /// Connections past the limit, which get one short turn: a health check, or a 503.
 const SPARE_CONNECTIONS: usize = 128;
 const SPARE_TIMEOUT: Duration = Duration::from_secs(1);
-/// Longer than any sale can take.
+/// Longer than any sale can take with the default deadline.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub fn bind(address: SocketAddr, tokens: &Tokens) -> anyhow::Result<TcpListener> {
@@ -111,7 +111,7 @@ impl Front {
         let id = request
             .headers()
             .get(REQUEST_ID)
-            .filter(|id| id.len() <= 128)
+            .filter(|id| (1..=128).contains(&id.len()) && id.to_str().is_ok())
             .cloned()
             .unwrap_or_else(new_request_id);
         let (method, uri) = (request.method().clone(), request.uri().clone());
@@ -128,12 +128,12 @@ impl Front {
             None => self.router.clone().call(request).await?,
         };
 
-        let (request_id, path, status) = (&id, uri.path(), response.status().as_u16());
+        let (request_id, path, status) = (id.to_str().ok(), uri.path(), response.status().as_u16());
         match response.extensions().get::<Problem>() {
             Some(Problem { code, detail, .. }) if may_warn() => {
-                tracing::warn!(?request_id, %method, path, status, %code, detail, "request failed");
+                tracing::warn!(request_id, %method, path, status, %code, detail, "request failed");
             }
-            _ => tracing::debug!(?request_id, %method, path, status, "request"),
+            _ => tracing::debug!(request_id, %method, path, status, "request"),
         }
         response.headers_mut().insert(REQUEST_ID, id);
         Ok(response)
