@@ -19,6 +19,7 @@ async fn each_route_needs_its_token() {
         start(Plan { tokens: tokens("the-admin", "the-seller"), ..plan(1, &["--lab"]) }).await;
     let show = Show::new(&cluster, "batch", 100).await;
     let order = format!("/orders/{}", show.hold(0, "ana", 1).await.order().id);
+    let other = format!("/orders/{}", show.hold(0, "ana", 1).await.order().id);
     let (event, buyer) = (json!({"name": "x", "capacity": 100}), json!({"buyer": "ben"}));
     let routes = [
         ("none", Method::GET, "/events".into(), None),
@@ -32,7 +33,7 @@ async fn each_route_needs_its_token() {
         ("sales", Method::POST, show.path("/holds"), Some(&buyer)),
         ("sales", Method::GET, show.path(&order), None),
         ("sales", Method::POST, show.path(&format!("{order}/confirm")), None),
-        ("sales", Method::POST, show.path(&format!("{order}/cancel")), None),
+        ("sales", Method::POST, show.path(&format!("{other}/cancel")), None),
         ("admin", Method::POST, show.path("/purchases?strategy=none"), Some(&buyer)),
         ("admin", Method::POST, "/events".into(), Some(&event)),
         ("admin", Method::PATCH, show.path(""), Some(&event)),

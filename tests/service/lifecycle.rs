@@ -1,6 +1,6 @@
 //! Instances that start, stop, freeze and crash.
 
-use boxoffice::{backends::LockKind, lab::cluster::Signal};
+use boxoffice::{backends::LockKind, domain::Order, lab::cluster::Signal};
 use futures_util::future::join_all;
 use tokio::net::TcpStream;
 
@@ -14,30 +14,24 @@ async fn instances_that_start_together_migrate_once() {
 }
 
 #[tokio::test]
-async fn an_older_release_starts_on_a_newer_schema() {
+async fn an_older_release_runs_on_a_newer_schema() {
     let mut cluster = start(plan(1, &[])).await;
     let newer = "ALTER TABLE events ADD venue text; ALTER TABLE orders ADD seat text;
                  INSERT INTO _sqlx_migrations VALUES (9999, 'seats', now(), true, '', 0)";
     let show = Show::new(&cluster, "batch", 6).await;
-    let use_every_table = async |key: &str| {
-        let order = show.buy_with_key(0, key).await.order();
-        assert_eq!(show.settle(0, order.id, "cancel").await.outcome(), "ok");
-        assert_eq!(show.api(0).event(show.id).await.unwrap().remaining, 6);
-        assert_eq!(show.counts().await, (6, 0, 0));
+    let uses_every_table = async |key: &str| {
+        let Ok(order) = show.buy_with_key(0, key).await.json::<Order>() else { return false };
+        show.settle(0, order.id, "cancel").await.status == 200
+            && show.api(0).orders(show.id).await.is_ok()
+            && show.api(0).event(show.id).await.is_ok()
     };
-    use_every_table("before").await;
+    assert!(uses_every_table("before").await);
     execute(&mut connect(&cluster).await, newer).await;
     // Its prepared statements were made for the old columns.
-    eventually("the running instance reads again", async || {
-        show.api(0).event(show.id).await.is_ok()
-    })
-    .await;
-    show.buy_patiently(0, "during").await.order();
-    let order = show.buy_with_key(0, "during").await.order();
-    eventually("it cancels again", async || show.settle(0, order.id, "cancel").await.status == 200)
-        .await;
+    eventually("the running instance recovers", async || uses_every_table("during").await).await;
     cluster.instances[0].restart().await.unwrap();
-    use_every_table("after").await;
+    assert!(uses_every_table("after").await);
+    assert_eq!(show.counts().await, (6, 0, 0));
 }
 
 #[tokio::test]
@@ -97,10 +91,13 @@ async fn commits_wait_for_the_disk_whatever_the_server_is_set_to() {
     sell_everywhere().await;
 
     execute(&mut db, "ALTER SYSTEM SET synchronous_commit = off").await;
+    execute(&mut db, "ALTER SYSTEM SET fsync = off").await;
     execute(&mut db, "SELECT pg_reload_conf()").await;
     // One instance keeps its connections from before, and the other makes new ones.
     cluster.instances[1].restart().await.unwrap();
     sell_everywhere().await;
+    let warned = |on: usize| cluster.instances[on].log().contains("fsync = off");
+    assert!(warned(1) && !warned(0));
     let unguarded = sqlx::raw_sql("UPDATE orders SET quantity = 1").execute(&mut db).await;
     assert!(unguarded.unwrap_err().to_string().contains("assertion failed"));
 }

@@ -110,7 +110,7 @@ impl Show {
     ) -> Reply {
         let mut request = self.api(on).request(Method::POST, &self.path(&format!("/{route}")));
         if let Some(key) = key {
-            request = request.header("Idempotency-Key", key);
+            request = request.header("Idempotency-Key", key.as_bytes());
         }
         let body = json!({"buyer": buyer, "quantity": quantity}).to_string();
         self.api(on).send(request.body(body.into()).unwrap()).await.unwrap()
