@@ -22,9 +22,9 @@ const IF_STILL_MINE: Statement =
     write_where!("events.fence = seen.fence AND events.version = seen.version");
 
 pub async fn sell(sale: &Sale, lock: LockKind) -> Outcome {
-    let mut db = sale.connect().await?;
     loop {
         let guard = sale.lock(lock, LEASE).await?;
+        let mut db = sale.connect().await?;
         let decision = sale.decide(db.claim_and_read(sale).await?);
         let written = db.write(&IF_STILL_MINE, &decision).await?;
         if !written && db.current_fence(sale).await? != decision.seen.fence {

@@ -19,13 +19,11 @@ use crate::per_event::PerEvent;
 static MUTEXES: LazyLock<PerEvent<Mutex<()>>> = LazyLock::new(|| PerEvent::new(Mutex::default));
 
 pub async fn sell(sale: &Sale) -> Outcome {
-    let mut db = sale.connect().await?;
     let mutex = MUTEXES.get(sale.event_id());
-
     let guard = sale.lock_mutex(&mutex).await?;
+    let mut db = sale.connect().await?;
     let decision = sale.decide(db.read(sale).await?);
     db.write(&ALWAYS, &decision).await?;
     sale.unlock_mutex(guard).await;
-
     Ok(decision.answer())
 }

@@ -6,8 +6,9 @@
 //! B: ............................. lock, read 1, write 0, order
 //! ```
 //!
-//! Nothing tells Postgres that A's lock is gone. Choose it where a rare second holder only wastes
-//! work, such as refilling a cache.
+//! Nothing tells Postgres that A's lock is gone. A cancellation, which does not take this lock, can
+//! be overwritten too. Choose it where a rare second holder only wastes work, such as refilling a
+//! cache.
 
 use super::{ALWAYS, Outcome, Sale};
 use crate::{
@@ -16,12 +17,10 @@ use crate::{
 };
 
 pub async fn sell(sale: &Sale) -> Outcome {
-    let mut db = sale.connect().await?;
-
     let guard = sale.lock(LockKind::RedisSetnx, Lease::Fixed(LOCK_TIMEOUT)).await?;
+    let mut db = sale.connect().await?;
     let decision = sale.decide(db.read(sale).await?);
     db.write(&ALWAYS, &decision).await?;
     sale.unlock(guard).await;
-
     Ok(decision.answer())
 }

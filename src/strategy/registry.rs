@@ -31,7 +31,8 @@ pub enum Safety {
 }
 
 impl Safety {
-    /// Whether a sale must be exact on this many instances, as long as nothing fails or stalls.
+    /// Whether a sale must be exact on this many instances, as long as nothing stalls and no
+    /// tickets come back.
     pub fn promises_exact(self, instances: usize) -> bool {
         match self {
             Self::Safe | Self::WithinLease => true,

@@ -51,6 +51,8 @@ pub struct Findings {
     pub drift: i64,
     /// Buyers who never got a clear answer.
     pub unanswered: i64,
+    /// Tickets that came on sale on the way, by cancellation, expiry or a raised capacity.
+    pub restocked: i64,
 }
 
 /// `added` is how far the capacity was raised during the sale.
@@ -64,12 +66,14 @@ pub fn check(event: &Event, added: i64, orders: &[Order], buyers: &[Buyer]) -> F
     };
     let (sold, held) = (tickets(Status::Confirmed), tickets(Status::Held));
     let left = event.capacity - sold - held;
-    // The fewest that can have been left at any moment, had no ticket been returned or added yet.
-    let always_left = left - added - tickets(Status::Cancelled) - tickets(Status::Expired);
+    let restocked = added + tickets(Status::Cancelled) + tickets(Status::Expired);
+    // The fewest that can have been left at any moment.
+    let always_left = left - restocked;
     let mut findings = Findings {
         capacity: event.capacity,
         sold,
         held,
+        restocked,
         oversold: (-left).max(0),
         drift: (event.remaining - left).abs()
             + (event.sold - sold).abs()
@@ -143,6 +147,7 @@ impl std::iter::Sum for Findings {
             doubled: a.doubled + b.doubled,
             drift: a.drift + b.drift,
             unanswered: a.unanswered + b.unanswered,
+            restocked: a.restocked + b.restocked,
         })
     }
 }

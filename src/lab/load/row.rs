@@ -68,8 +68,9 @@ impl Row {
             refusals.first().and_then(|first| sales.iter().rfind(|sale| *sale < first));
 
         let (instances, verdict) = (history.instances.len(), findings.verdict());
-        let may_fail = !sale.strategy.safety.promises_exact(instances)
-            || (history.failed_requests > 0 && !sale.strategy.is_safe());
+        let undisturbed = history.failed_requests == 0 && findings.restocked == 0;
+        let may_fail = !(sale.strategy.is_safe()
+            || (undisturbed && sale.strategy.safety.promises_exact(instances)));
         let as_promised =
             verdict == Verdict::Correct || (may_fail && findings.lost + findings.doubled == 0);
         let every = sales.len().div_ceil(TIMELINE_POINTS).max(1);
@@ -125,6 +126,10 @@ fn why(sale: &FlashSale, findings: &Findings, instances: usize, as_promised: boo
     match (wrong.is_empty(), as_promised) {
         (true, _) if strategy.safety.promises_exact(instances) => strategy.why.into(),
         (true, _) => format!("No two buyers happened to overlap this time. {}", strategy.why),
+        (false, true) if findings.restocked > 0 => format!(
+            "{}. Its write has no condition, so it also overwrites tickets that came back.",
+            wrong.join(", ")
+        ),
         (false, true) => format!("{}. {}", wrong.join(", "), strategy.why),
         (false, false) => {
             format!("{}. This strategy promises that cannot happen.", wrong.join(", "))
