@@ -9,6 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
+use serde_with::rust::unwrap_or_skip;
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
@@ -38,7 +39,9 @@ pub struct NewOrder {
     #[schema(value_type = String, min_length = 1, max_length = 255, pattern = "^[^\\x00]*$", example = "buyer-1")]
     buyer: Text,
     /// The default is 1. An order is all or nothing.
-    #[schema(value_type = Option<i64>, minimum = 1, maximum = 1_000_000_000, example = 1)]
+    // Null is refused: it is what JavaScript sends for a number that it failed to read.
+    #[serde(default, deserialize_with = "unwrap_or_skip::deserialize")]
+    #[schema(value_type = i64, minimum = 1, maximum = 1_000_000_000, example = 1)]
     quantity: Option<Quantity>,
 }
 
@@ -55,7 +58,7 @@ struct SaleParams {
 #[into_params(parameter_in = Header)]
 pub struct SaleHead {
     /// Makes the request safe to send again: the same buyer and key give the same order.
-    #[param(rename = "Idempotency-Key", value_type = Option<String>, min_length = 1, max_length = 255)]
+    #[param(rename = "Idempotency-Key", value_type = Option<String>, nullable = false, min_length = 1, max_length = 255)]
     idempotency_key: Option<Arc<str>>,
     #[param(ignore, value_type = String)]
     strategy: Option<&'static str>,
@@ -91,7 +94,7 @@ impl FromRequestParts<Shared> for SaleHead {
 #[utoipa::path(post, path = "/events/{id}/purchases", tag = "orders", security(("sales" = []), ("admin" = [])),
     params(("id" = Uuid, Path), SaleParams, SaleHead), request_body = NewOrder,
     responses(
-        (status = 201, description = "The order, committed", body = Order),
+        (status = 201, description = "The order, committed. A replay has `Idempotent-Replayed: true`.", body = Order),
         (status = 409, description = "`sold_out` or `buyer_limit`", body = Problem, content_type = "application/problem+json")))]
 pub async fn purchase(
     State(app): State<Shared>,
@@ -106,7 +109,7 @@ pub async fn purchase(
 #[utoipa::path(post, path = "/events/{id}/holds", tag = "orders", security(("sales" = []), ("admin" = [])),
     params(("id" = Uuid, Path), SaleParams, SaleHead), request_body = NewOrder,
     responses(
-        (status = 201, description = "The order, committed", body = Order),
+        (status = 201, description = "The order, committed. A replay has `Idempotent-Replayed: true`.", body = Order),
         (status = 409, description = "`sold_out` or `buyer_limit`", body = Problem, content_type = "application/problem+json")))]
 pub async fn hold(
     State(app): State<Shared>,

@@ -73,6 +73,26 @@ async fn an_expired_hold_goes_back_on_sale_and_cannot_be_confirmed() {
 }
 
 #[tokio::test]
+async fn more_holds_than_one_transaction_takes_all_expire() {
+    let cluster = shared().await;
+    let shows = join_all((0..2).map(|_| Show::new(&cluster, "batch", 12_001))).await;
+    let mut db = connect(&cluster).await;
+    for show in &shows {
+        assert_eq!(show.hold(0, "in time", 1).await.outcome(), "placed");
+        let overdue = format!(
+            "UPDATE events SET remaining = 0, held = capacity WHERE id = '{0}';
+             INSERT INTO orders (event_id, id, created_at, expires_at, quantity, status, buyer)
+             SELECT '{0}', gen_random_uuid(), now(), now(), 1, 'held', n FROM generate_series(1, 12000) n",
+            show.id
+        );
+        execute(&mut db, &overdue).await;
+    }
+    for show in shows {
+        show.until_counts((12_000, 1, 0)).await;
+    }
+}
+
+#[tokio::test]
 async fn cancelling_everything_frees_the_stock_and_the_limits() {
     let cluster = shared().await;
     for strategy in safe() {
@@ -134,7 +154,8 @@ async fn paging_during_a_sale_repeats_and_misses_nothing() {
 #[tokio::test]
 async fn a_bad_order_names_its_field_and_sells_nothing() {
     let cluster = shared().await;
-    let quantities = [json!(0), json!(-1), json!(1.5), json!(1e30), json!(u64::MAX), json!("2")];
+    let quantities =
+        [json!(0), json!(-1), json!(1.5), json!(1e30), json!(u64::MAX), json!("2"), json!(null)];
     let buyers = [json!(""), json!("x".repeat(256)), json!("a\0b"), json!(7), json!(null)];
     let bodies: Vec<_> =
         (quantities.iter().map(|bad| ("quantity", json!({"buyer": "ana", "quantity": bad}))))
