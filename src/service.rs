@@ -13,7 +13,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     backends::{Addresses, Backends, LockKind},
     http::{self, App, Front, Tokens, stepping::SteppedBuyers},
-    jobs::{Job, Schedule, Scheduler},
+    jobs::{Job, Schedule, Scheduler, a_cron},
     sales::{Limits, Sales},
     store,
     strategy::{SellFn, Shop},
@@ -87,7 +87,8 @@ pub struct Settings {
         env = "BOXOFFICE_EXPIRE_HOLDS_SCHEDULE",
         help_heading = "Jobs",
         default_value = "* * * * * *",
-        value_name = "CRON"
+        value_name = "CRON",
+        value_parser = a_cron
     )]
     pub expire_holds_schedule: Cron,
     /// When prewarm-stock runs
@@ -96,7 +97,8 @@ pub struct Settings {
         env = "BOXOFFICE_PREWARM_STOCK_SCHEDULE",
         help_heading = "Jobs",
         default_value = "*/5 * * * * *",
-        value_name = "CRON"
+        value_name = "CRON",
+        value_parser = a_cron
     )]
     pub prewarm_stock_schedule: Cron,
     /// The time zone of the schedules, such as Europe/Paris
