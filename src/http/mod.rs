@@ -4,6 +4,7 @@ mod access;
 mod events;
 mod extract;
 mod jobs;
+mod openapi;
 mod orders;
 mod page;
 mod problem;
@@ -14,10 +15,6 @@ pub mod stepping;
 use std::sync::Arc;
 
 use axum::{Router, http::HeaderValue, middleware::map_response};
-use utoipa::{
-    OpenApi,
-    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
-};
 use utoipa_axum::{router::OpenApiRouter, routes};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
@@ -46,15 +43,8 @@ impl App {
 
 type Shared = Arc<App>;
 
-#[derive(OpenApi)]
-#[openapi(info(
-    title = "boxoffice",
-    description = "Sells tickets without overselling. A 2xx for a write means that Postgres has committed it, durably."
-))]
-struct Api;
-
 pub fn router(app: App) -> Router {
-    let (mut router, mut api) = OpenApiRouter::with_openapi(Api::openapi())
+    let (mut router, api) = OpenApiRouter::with_openapi(openapi::heading())
         .routes(routes!(events::create, events::list))
         .routes(routes!(events::get, events::change))
         .routes(routes!(orders::purchase))
@@ -72,20 +62,12 @@ pub fn router(app: App) -> Router {
         .routes(routes!(status::readyz))
         .split_for_parts();
 
-    api.info.license = None;
-    let components = api.components.get_or_insert_default();
-    for token in ["admin", "sales"] {
-        components
-            .add_security_scheme(token, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
-    }
-    problem::describe_common_errors(&mut api);
-
     if app.sales.lab {
         router = router.merge(stepping::router());
     }
     // The validator would send this API's address to an outside service.
     let docs = SwaggerUi::new("/docs")
-        .url("/openapi.json", api)
+        .external_url_unchecked("/openapi.json", openapi::finish(api, &app))
         .config(Config::default().validator_url("none"));
     let docs = Router::from(docs).layer(map_response(problem::explain_missing_file));
     router

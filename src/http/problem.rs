@@ -5,14 +5,11 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
-use utoipa::{
-    PartialSchema, ToSchema,
-    openapi::{Content, OpenApi, Ref, ResponseBuilder},
-};
+use utoipa::ToSchema;
 
 use crate::{domain::Refusal, fault::Fault};
 
-const MEDIA_TYPE: &str = "application/problem+json";
+pub const MEDIA_TYPE: &str = "application/problem+json";
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, thiserror::Error)]
 #[error("{status} {code}: {detail}")]
@@ -126,46 +123,4 @@ pub async fn wrong_method(method: Method) -> Problem {
         "method_not_allowed",
         format!("this route does not take {method}"),
     )
-}
-
-/// Adds the errors that follow from an operation's shape.
-pub fn describe_common_errors(api: &mut OpenApi) {
-    api.components.get_or_insert_default().schemas.insert("Problem".into(), Problem::schema());
-    for (path, item) in &mut api.paths.paths {
-        for operation in [&mut item.get, &mut item.post, &mut item.patch].into_iter().flatten() {
-            let (has_body, is_guarded) =
-                (operation.request_body.is_some(), operation.security.is_some());
-            let has_input = has_body || operation.parameters.is_some();
-            let responses = &mut operation.responses.responses;
-            let common = [
-                ("400", has_input, "`invalid_request`: the request cannot be parsed"),
-                ("401", is_guarded, "`unauthorized`: the token is missing or wrong"),
-                (
-                    "403",
-                    true,
-                    "`forbidden`: the token does not open this route, or the request is from another site",
-                ),
-                ("404", path.contains('{'), "`not_found`"),
-                ("408", has_body, "`invalid_request`: the body took too long to arrive"),
-                ("413", has_body, "`invalid_request`: the body is too large"),
-                ("415", has_body, "`invalid_request`: the body is not application/json"),
-                (
-                    "422",
-                    has_input,
-                    "`invalid_request`, `idempotency_mismatch` or `strategy_unavailable`",
-                ),
-                (
-                    "503",
-                    true,
-                    "`busy` or `unavailable`: nothing changed. `outcome_unknown`: send it again.",
-                ),
-            ];
-            let body = || Content::new(Some(Ref::from_schema_name("Problem")));
-            for (status, _, description) in common.into_iter().filter(|(_, applies, _)| *applies) {
-                let response =
-                    ResponseBuilder::new().description(description).content(MEDIA_TYPE, body());
-                responses.insert(status.into(), response.build().into());
-            }
-        }
-    }
 }

@@ -9,7 +9,7 @@ use boxoffice::{
     strategy,
 };
 use hyper::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -119,6 +119,11 @@ async fn a_strategy_that_cannot_run_here_says_why() {
     let api = bare.api(None).await;
     let listed: Vec<StrategyInfo> = api.get("/strategies").await.unwrap();
     assert_eq!(listed.len(), strategy::ALL.len());
+    let description: Value = api.get("/openapi.json").await.unwrap();
+    let offered =
+        &description["components"]["schemas"]["EventChange"]["properties"]["strategy"]["enum"];
+    let available = listed.iter().filter(|listed| listed.available).map(|listed| &listed.name);
+    assert_eq!(*offered, json!(available.collect::<Vec<_>>()));
     for (strategy, listed) in strategy::ALL.iter().zip(listed) {
         // An instance that has everything made the event.
         let show = Show { apis: vec![api.clone()], ..Show::new(&cluster, strategy.name, 5).await };
