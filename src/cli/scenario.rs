@@ -4,15 +4,12 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::{exit_code, output::Output};
-use crate::{
-    backends::Server,
-    lab::{
-        cluster::{self, Cluster, Plan},
-        scenario::{self, Run, Scenario, Variant},
-        table::table,
-        timeline::{draw, paragraph},
-    },
+use super::{exit_code, output::Output, report::Report};
+use crate::lab::{
+    cluster::{self, Cluster, Plan},
+    scenario::{self, Run, Scenario, Variant},
+    table::table,
+    timeline::{draw, paragraph},
 };
 
 #[derive(clap::Args)]
@@ -25,19 +22,20 @@ pub struct Args {
     list: bool,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    report: Report,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.list {
         return list(if args.names.is_empty() { scenario::ALL } else { &args.names }, &args.output);
     }
+    args.report.check()?;
     let scenarios = playable(args.names)?;
-    let mut plan = Plan::new(std::env::current_exe()?, 0);
-    // Each scenario starts its own instances and Redis servers.
-    if scenarios.iter().any(|scenario| scenario.needs.contains(&Server::ZooKeeper)) {
-        plan.servers.push(Server::ZooKeeper);
-    }
-    let cluster = Cluster::start(plan).await?;
+    let servers = scenarios.iter().flat_map(|scenario| scenario.needs).copied().collect();
+    // Each scenario starts its own instances.
+    let cluster =
+        Cluster::start(Plan { servers, ..Plan::new(std::env::current_exe()?, 0) }).await?;
 
     let mut runs = Vec::new();
     for &scenario in &scenarios {
@@ -47,6 +45,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         runs.extend([broken, fixed]);
     }
     args.output.print(&runs, || describe(&scenarios, &runs))?;
+    args.report.scenarios(&runs, &cluster).await?;
     Ok(exit_code(runs.iter().all(Run::went_as_promised)))
 }
 

@@ -128,6 +128,22 @@ fn a_scenario_that_cannot_be_played_is_refused_with_the_remedy() {
 }
 
 #[test]
+fn a_report_holds_the_named_scenario_and_a_bad_path_is_refused_before_the_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let report_to = |path| {
+        let mut command = boxoffice("scenario Lost_Update --report");
+        command.arg(folder.path().join(path));
+        command
+    };
+    ends_with(0, &mut report_to("course.html"));
+    let page = std::fs::read_to_string(folder.path().join("course.html")).unwrap();
+    assert!(page.contains("Postgres has 2 orders for 1 ticket"), "{page}");
+
+    let (_, error) = ends_with(2, &mut report_to("no-such-folder/course.html"));
+    assert!(error.contains("--report") && !error.contains("Playing"), "{error}");
+}
+
+#[test]
 fn every_listed_scenario_has_a_two_sentence_lesson_and_a_place_in_the_course() {
     let (listed, course) = (json_of("scenario --list"), include_str!("../../docs/course.md"));
     assert_eq!(listed.as_array().unwrap().len(), scenario::ALL.len());
