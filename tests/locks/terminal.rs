@@ -11,16 +11,18 @@ use crate::support::*;
 const CTRL_C: &str = "\x03";
 
 fn in_a_terminal(site: &Site, script: &str, redirection: &str) -> Program {
-    let line = format!(
-        r#"stty -echo; exec "$BINARY" lock --backend redis "$NAME" -- sh -c "$SCRIPT" {redirection}"#
-    );
+    let lock = r#""$BINARY" lock --backend redis "$NAME" -- sh -c "$SCRIPT""#;
+    type_in(site, script, &format!("stty -echo; exec {lock} {redirection}"))
+}
+
+fn type_in(site: &Site, script: &str, line: &str) -> Program {
     let variables = [
         ("BINARY", BINARY),
         ("NAME", &site.name),
         ("SCRIPT", script),
         ("REDIS_URL", &site.address()),
     ];
-    Program::start(&["script", "--quiet", "--return", "--command", &line, "/dev/null"], &variables)
+    Program::start(&["script", "--quiet", "--return", "--command", line, "/dev/null"], &variables)
 }
 
 #[tokio::test]
@@ -64,4 +66,17 @@ async fn an_interrupt_reaches_the_command_once_from_the_keyboard_and_once_from_k
     assert_eq!(terminal.line().await, "interrupted");
     kill(boxoffice, Signal::SIGTERM).unwrap();
     terminal.ends_with(143, "").await;
+}
+
+#[tokio::test]
+async fn the_terminal_gets_its_mode_back_when_the_command_is_stopped() {
+    let site = Site::new(LockKind::Redis).await;
+    let line = r#"stty -g
+        "$BINARY" lock --backend redis --lease 1s "$NAME" -- sh -c "$SCRIPT" 2> /dev/null
+        stty -g"#;
+    let mut terminal = type_in(&site, "stty -echo -icanon; stty -g; sleep 60", line);
+    let before = terminal.line().await;
+    assert_ne!(terminal.line().await, before);
+    assert_eq!(terminal.line().await, before);
+    terminal.ends_with(0, "").await;
 }

@@ -2,6 +2,7 @@
 
 mod command;
 mod signals;
+mod terminal;
 
 use std::{ffi::OsString, io::ErrorKind, process::ExitCode, time::Duration};
 
@@ -16,6 +17,7 @@ use crate::{
 };
 use command::Supervised;
 use signals::Signals;
+use terminal::SavedTerminal;
 
 /// `EX_TEMPFAIL` in sysexits.h.
 const NOT_HAD: u8 = 75;
@@ -37,7 +39,7 @@ pub struct Args {
     /// End the lock, and the command, after this time [default: renew it while the command runs]
     #[arg(long, env = "BOXOFFICE_LEASE", value_parser = a_wait)]
     lease: Option<Duration>,
-    /// Without --lease: how long the lock outlives a holder that dies. It is renewed at a third
+    /// Without --lease: how long the lock outlives a holder that dies
     #[arg(long, env = "BOXOFFICE_WATCHDOG", default_value = "30s", value_parser = a_wait)]
     watchdog: Duration,
     /// Share the lock with other readers (ZooKeeper only)
@@ -108,6 +110,7 @@ async fn run_under_lock(args: Args) -> anyhow::Result<u8> {
 }
 
 async fn supervise(words: &[OsString], guard: &Guard, signals: &mut Signals) -> anyhow::Result<u8> {
+    let terminal = SavedTerminal::save();
     let mut command = match Supervised::spawn(words) {
         Ok(command) => command,
         Err(error) => {
@@ -124,6 +127,7 @@ async fn supervise(words: &[OsString], guard: &Guard, signals: &mut Signals) -> 
         }
     }
     command.stop().await;
+    terminal.and_then(|terminal| terminal.restore().ok());
     eprintln!("The lock was lost, so the command was stopped.");
     Ok(NOT_HAD)
 }
