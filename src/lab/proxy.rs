@@ -37,6 +37,7 @@ struct Faults {
     lose_reply_to: Mutex<Vec<&'static [u8]>>,
     replies_lost: watch::Sender<u64>,
     replies_held: watch::Sender<bool>,
+    hold_replies_from: Mutex<Vec<&'static [u8]>>,
     requests: AtomicU64,
 }
 
@@ -50,6 +51,7 @@ impl Proxy {
             lose_reply_to: Mutex::default(),
             replies_lost: watch::Sender::new(0),
             replies_held: watch::Sender::new(false),
+            hold_replies_from: Mutex::default(),
             requests: AtomicU64::new(0),
         });
         let shared = faults.clone();
@@ -90,6 +92,11 @@ impl Proxy {
         self.faults.replies_held.send_replace(held);
     }
 
+    /// Starts to hold replies with the next request that contains one of these.
+    pub fn hold_replies_from(&self, markers: &[&'static [u8]]) {
+        *self.faults.hold_replies_from.lock() = markers.to_vec();
+    }
+
     /// How often a client has sent something. Commands that arrive together count once.
     pub fn requests(&self) -> u64 {
         self.faults.requests.load(Relaxed)
@@ -127,7 +134,10 @@ async fn relay(mut client: TcpStream, target_port: u16, faults: &Faults) -> anyh
         match (from_client, read?) {
             (_, 0) => return Ok(()),
             (true, length) => {
-                lose_reply |= faults.takes_marker(&request[..length]);
+                lose_reply |= takes_marker(&faults.lose_reply_to, &request[..length]);
+                if takes_marker(&faults.hold_replies_from, &request[..length]) {
+                    faults.replies_held.send_replace(true);
+                }
                 server.write_all(&request[..length]).await?;
             }
             (false, _) if lose_reply => {
@@ -139,14 +149,12 @@ async fn relay(mut client: TcpStream, target_port: u16, faults: &Faults) -> anyh
     }
 }
 
-impl Faults {
-    fn takes_marker(&self, request: &[u8]) -> bool {
-        let mut markers = self.lose_reply_to.lock();
-        let found =
-            markers.iter().any(|marker| request.windows(marker.len()).any(|part| part == *marker));
-        if found {
-            markers.clear();
-        }
-        found
+fn takes_marker(markers: &Mutex<Vec<&[u8]>>, request: &[u8]) -> bool {
+    let mut markers = markers.lock();
+    let found =
+        markers.iter().any(|marker| request.windows(marker.len()).any(|part| part == *marker));
+    if found {
+        markers.clear();
     }
+    found
 }

@@ -19,12 +19,12 @@ const LEASED: [LockKind; 4] = [Postgres, Redis, RedisSetnx, Redlock];
 async fn an_acquire_interrupted_in_flight_is_released_and_never_renewed() {
     on_every_backend(async |site| {
         let wire = site.wire().await;
-        wire.hold_replies(true);
+        wire.hold_replies();
         tokio::select! {
             _ = wire.locks.try_lock(&site.name, NO_WAIT, LONG) => panic!("no reply should come"),
             () = until("a grant on the server", async || site.holder().await.is_some()) => {}
         }
-        wire.hold_replies(false);
+        wire.deliver_replies();
         site.until_free().await;
     })
     .await;
@@ -34,13 +34,13 @@ async fn an_acquire_interrupted_in_flight_is_released_and_never_renewed() {
 async fn an_acquire_that_times_out_is_taken_back_when_the_server_answers_again() {
     on_every_backend(async |site| {
         let wire = site.wire().await;
-        wire.hold_replies(true);
+        wire.hold_replies();
         assert!(wire.locks.try_lock(&site.name, NO_WAIT, LONG).await.is_err());
         // The first try at taking it back fails too.
         wire.set(Network::Cut);
         sleep(Duration::from_millis(200)).await;
         assert!(site.holder().await.is_some());
-        wire.hold_replies(false);
+        wire.deliver_replies();
         wire.set(Network::Working);
         site.until_free().await;
     })

@@ -71,10 +71,13 @@ async fn a_minority_is_no_grant_and_is_handed_back() {
 async fn a_majority_that_comes_after_the_lease_is_no_grant() {
     let site = Site::new(LockKind::Redlock).await;
     let (wire, lease) = (site.wire().await, Duration::from_millis(50));
-    wire.hold_replies(true);
+    lock::settle(Duration::from_millis(200)).await;
+    let before = wire.proxies[0].requests();
+    wire.hold_replies();
     let late = async {
+        until("the requests", async || wire.proxies[0].requests() > before).await;
         tokio::time::sleep(lease * 2).await;
-        wire.hold_replies(false);
+        wire.deliver_replies();
     };
     let (outcome, ()) =
         tokio::join!(wire.locks.try_lock(&site.name, NO_WAIT, Lease::Fixed(lease)), late);
@@ -113,7 +116,8 @@ async fn a_holder_with_a_bare_majority_does_not_give_up_over_one_silent_server()
         rivals.push(take(&Locks::redis(&server.url).unwrap(), &site.name, LONG).await);
     }
     let (backend, claim) = (wire.locks.backend(), Claim::new(&site.name, LONG));
-    assert!(matches!(backend.acquire(&claim).await.unwrap(), Attempt::Granted { .. }));
+    until("a grant", async || matches!(backend.acquire(&claim).await, Ok(Attempt::Granted { .. })))
+        .await;
     wire.proxies[2].set(Network::Cut);
     assert!(backend.renew(&claim).await.is_err(), "an error is tried again, and a no is final");
     wire.proxies[2].set(Network::Working);

@@ -145,7 +145,15 @@ impl Wire {
         self.proxies.iter().for_each(|proxy| proxy.set(network));
     }
 
-    pub fn hold_replies(&self, held: bool) {
-        self.proxies.iter().for_each(|proxy| proxy.hold_replies(held));
+    /// From the next request that names the lock. A ping before it is still answered.
+    pub fn hold_replies(&self) {
+        self.proxies.iter().for_each(|proxy| proxy.hold_replies_from(&[b"test:"]));
+    }
+
+    pub fn deliver_replies(&self) {
+        for proxy in &self.proxies {
+            proxy.hold_replies_from(&[]);
+            proxy.hold_replies(false);
+        }
     }
 }
