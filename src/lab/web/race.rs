@@ -31,7 +31,8 @@ use crate::{
 
 pub const MAX_TICKETS: u32 = 10_000;
 pub const MAX_BUYERS: u32 = 30_000;
-/// No buyer starts after this, which bounds a race and its readings.
+const WARM_UP_BUYERS: u32 = 128;
+/// No buyer starts after this, which bounds a sale and its readings.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 /// Readings come quickly while a sale is young, as a small one is over in milliseconds.
 const READING_GAP: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
@@ -112,8 +113,7 @@ pub async fn start(
     *site.race.lock() = Some(race.clone());
     let view = race.view();
     tokio::spawn(async move {
-        let sales: Vec<_> = race.runners.iter().map(|runner| race.sell(runner)).collect();
-        let sold = stream::iter(sales).buffer_unordered(at_once).try_collect::<()>().await;
+        let sold = race.run(at_once).await;
         drop(floor);
         *race.outcome.lock() = Some(sold.map_err(|error| format!("{error:#}")));
     });
@@ -145,6 +145,16 @@ pub async fn report(State(site): State<Shared>) -> Result<Html<String>, Problem>
 }
 
 impl Race {
+    async fn run(&self, at_once: usize) -> anyhow::Result<()> {
+        // Otherwise the first strategy alone would pay for opening the connections to Postgres.
+        let warm_up = Profile { buyers: WARM_UP_BUYERS, ..Profile::default() };
+        let sale = FlashSale::prepare(&self.instances, self.runners[0].strategy, &warm_up).await?;
+        FlashSale { stop: self.stop.clone(), ..sale }.release_buyers().await?;
+
+        let sales: Vec<_> = self.runners.iter().map(|runner| self.sell(runner)).collect();
+        stream::iter(sales).buffer_unordered(at_once).try_collect().await
+    }
+
     async fn sell(&self, runner: &Runner) -> anyhow::Result<()> {
         if self.stop.is_cancelled() {
             return Ok(());

@@ -40,6 +40,7 @@ export async function call(method, path, { body, seconds = 20, keepalive } = {})
   }
   if (response.ok) return answer;
   // An error that is no problem+json comes from a proxy that cannot reach boxoffice.
-  if (!answer.detail) throw new CallFailed(0, `No answer came from boxoffice (${response.status}).`);
+  if (!answer.detail)
+    throw new CallFailed(0, `No answer came from boxoffice (${response.status}).`);
   throw new CallFailed(response.status, answer.detail);
 }

@@ -103,7 +103,8 @@ board.addEventListener("click", (/** @type {Event} */ event) =>
 
 addEventListener("keydown", (event) => {
   const isTyping = event.target.matches("input, select");
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || byId("step-view").hidden) return;
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || byId("step-view").hidden)
+    return;
   if (/^[ab]$/i.test(event.key)) move(byId(`step-${event.key.toUpperCase()}`));
 });
 

@@ -11,7 +11,7 @@ use crate::{domain::Verdict, lab::load::Row, strategy};
 const MAX_MARKS: u64 = 10_000;
 /// The hall is about this many times as wide as it is high. The rest of the map is for the spill.
 const HALL_SHAPE: f64 = 4.0;
-const MAP_SHAPE: u64 = 10;
+const MAP_SHAPE: u64 = 11;
 
 #[derive(Default, Template)]
 #[template(path = "lane.html")]

@@ -1,0 +1,33 @@
+use boxoffice::lab::{cluster::Cluster, scenario};
+use serde_json::Value;
+
+use crate::{
+    browser::Browser,
+    support::{Up, plan},
+};
+
+#[tokio::test]
+async fn a_failure_is_shown_broken_and_fixed_with_the_damage_marked() {
+    let up = Up::start(&["--instances", "1"]);
+    let browser = Browser::sized(&format!("{}/#failures", up.url), 390, 844).await;
+    browser.click("label:has([value=lost-update])").await;
+    assert_eq!(browser.texts("#failures-form label").await.len(), scenario::ALL.len());
+    browser.click("#run").await;
+
+    assert_eq!(browser.text(".broken header .verdict").await, "promise broken");
+    assert_eq!(browser.text(".fixed header .verdict").await, "promise kept");
+    assert_eq!(browser.texts(".broken .moments .damage").await.len(), 1);
+    assert_eq!(browser.texts(".fixed .moments .damage").await.len(), 0);
+    assert!(browser.texts(".fixed .moments li").await.len() > 3);
+    assert_eq!(browser.run("return document.documentElement.scrollWidth", ()).await, 390);
+}
+
+#[tokio::test]
+async fn failures_say_that_they_need_servers_of_their_own() {
+    let cluster = Cluster::start(plan(1, None)).await.unwrap();
+    let up = Up::attach(&cluster);
+    let browser = Browser::open(&format!("{}/#failures", up.url)).await;
+    assert!(browser.text("#failures-unavailable").await.contains("launched itself"));
+    let refusal = up.api().post::<Value>("/web/api/failures/lost-update", ()).await.unwrap_err();
+    assert!(refusal.to_string().contains("launched itself"), "{refusal}");
+}

@@ -1,0 +1,23 @@
+//! Makes the pictures of the docs: `cargo test --test page -- --ignored screenshots`
+
+use crate::{browser::Browser, support::Up};
+
+#[tokio::test]
+#[ignore = "writes docs/images"]
+async fn screenshots() {
+    let up = Up::start(&[]);
+    let browser = Browser::sized(&up.url, 1440, 860).await;
+    let save = async |name: &str| {
+        browser.run("document.activeElement.blur(); scrollTo(0, 0)", ()).await;
+        let path = format!("{}/docs/images/{name}.png", env!("CARGO_MANIFEST_DIR"));
+        std::fs::write(path, browser.client.screenshot().await.unwrap()).unwrap();
+    };
+    browser.race().await;
+    save("race").await;
+
+    browser.click("#theme").await;
+    browser.click("[href='#step']").await;
+    browser.new_game("redis-setnx").await;
+    browser.play("step-A step-A step-B lease-A step-B step-B step-B step-A").await;
+    save("step").await;
+}

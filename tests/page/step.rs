@@ -1,0 +1,124 @@
+use boxoffice::{
+    backends::Server,
+    domain::Event,
+    http::Page,
+    lab::cluster::{Cluster, Plan},
+    strategy,
+};
+use fantoccini::key::Key;
+use hyper::Method;
+use serde_json::{Value, json};
+use sqlx::{Connection, PgConnection};
+
+use crate::{
+    browser::Browser,
+    support::{Up, plan, until},
+};
+
+/// In the order in which they must be dropped.
+async fn open_game(servers: &[Server]) -> (Browser, Up, Cluster) {
+    let cluster = Cluster::start(Plan { servers: servers.into(), ..plan(2, None) }).await.unwrap();
+    let up = Up::attach(&cluster);
+    let browser = Browser::open(&format!("{}/#step", up.url)).await;
+    browser.settle().await;
+    (browser, up, cluster)
+}
+
+async fn orders_of_latest_game(up: &Up) -> usize {
+    let events: Page<Event> = up.api().get("/events").await.unwrap();
+    up.api().orders(events.items.last().unwrap().id).await.unwrap().len()
+}
+
+#[tokio::test]
+async fn stepping_oversells_with_none_and_cannot_with_row_lock() {
+    let (browser, up, _cluster) = &open_game(&[]).await;
+    browser.play("step-A step-B").await;
+    assert_eq!(browser.texts(".belief").await, ["I see 1 left, at version 0"; 2]);
+    assert!(browser.text("#buyer-A .statement").await.starts_with("SELECT remaining"));
+    browser.play("step-A step-B").await;
+    assert_eq!(browser.text(".challenge .verdict").await, "oversold");
+    assert_eq!(browser.texts("#remaining, #sold").await, ["0", "2"]);
+    assert!(browser.text(".moments .damage").await.starts_with("B UPDATE"));
+    assert_eq!(orders_of_latest_game(up).await, 2);
+
+    browser.new_game("row-lock").await;
+    browser.play("step-A step-B step-A step-B step-A step-B").await;
+    assert_eq!(browser.text("#buyer-B .tag").await, "blocked");
+    assert_eq!(browser.texts("#holders, #waiters").await, ["A", "B"]);
+    browser.play("step-A").await;
+    assert_eq!(browser.texts("#holders, #waiters").await, ["B", "nobody"]);
+    // The keyboard does as well as the mouse.
+    browser.press("abbbb").await;
+    assert_eq!(browser.text(".challenge .verdict").await, "not oversold");
+    assert_eq!(browser.texts(".buyer .tag").await, ["has a ticket", "has no ticket"]);
+    assert_eq!(orders_of_latest_game(up).await, 1);
+
+    browser.click("#show-source").await;
+    let source = browser.run("return document.getElementById('source').innerText", ()).await;
+    assert_eq!(source, strategy::find("row-lock").unwrap().source);
+}
+
+#[tokio::test]
+async fn a_lease_that_runs_out_oversells_only_without_a_fence() {
+    let (browser, up, _cluster) = &open_game(&[Server::Redis]).await;
+    for (strategy, orders) in [("redis-setnx", 2), ("redis-lock", 1)] {
+        browser.new_game(strategy).await;
+        browser.play("step-A step-A step-B").await;
+        assert_eq!(browser.texts("#holders, #waiters").await, ["A", "B"]);
+        browser.play("lease-A step-B step-B step-B step-A").await;
+        assert_eq!(browser.text("#sold").await, orders.to_string(), "{strategy}");
+        assert_eq!(orders_of_latest_game(up).await, orders, "{strategy}");
+    }
+    assert_eq!(browser.text("#buyer-A .tag").await, "rejected");
+}
+
+#[tokio::test]
+async fn an_event_named_script_stays_text() {
+    let (browser, up, _cluster) = &open_game(&[]).await;
+    for name in ["<script>", "\"><script>document.title = 1</script><img src=x> &amp;"] {
+        browser.fill("#event", &format!("{name}{}", Key::Enter)).await;
+        browser.play("step-A").await;
+        assert_eq!(browser.text("#event-name").await, name);
+        let markup = "return document.querySelectorAll('#event-name *, body script').length";
+        assert_eq!(browser.run(markup, ()).await, 0);
+    }
+    let page = up.api().call(Method::GET, "/", None).await.unwrap();
+    assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none'"));
+}
+
+#[tokio::test]
+async fn games_are_bounded_and_an_abandoned_one_releases_its_lock() {
+    let cluster = Cluster::start(plan(1, None)).await.unwrap();
+    let up = Up::attach(&cluster);
+    let api = up.api();
+    let mut postgres = PgConnection::connect(&cluster.postgres.url).await.unwrap();
+    let mut locked_rows = async || {
+        let sql = "SELECT count(*) FROM events
+            WHERE id NOT IN (SELECT id FROM events FOR UPDATE SKIP LOCKED)";
+        sqlx::query_scalar::<_, i64>(sql).fetch_one(&mut postgres).await.unwrap()
+    };
+    let start = async || {
+        let new = json!({"strategy": "row-lock", "event": "Left behind"});
+        let game: Value = api.post("/web/api/games", new).await?;
+        let path = format!("/web/api/games/{}", game["id"].as_str().unwrap());
+        api.post::<Value>(&path, json!({"step": "A"})).await?;
+        api.post::<Value>(&path, json!({"step": "B"})).await?;
+        anyhow::Ok(path)
+    };
+    let (watched, abandoned) = (start().await.unwrap(), start().await.unwrap());
+    start().await.unwrap();
+    assert!(start().await.unwrap_err().to_string().starts_with("409 busy"));
+    assert_eq!(locked_rows().await, 3);
+
+    until("the silent games to end", async || {
+        assert_eq!(api.call(Method::GET, &watched, None).await.unwrap().status, 204);
+        locked_rows().await == 1
+    })
+    .await;
+    assert_eq!(api.call(Method::GET, &abandoned, None).await.unwrap().status, 404);
+    start().await.unwrap();
+
+    // The instance outlives `up`, and is left holding nothing.
+    drop(up);
+    until("the last games to end", async || locked_rows().await == 0).await;
+}
