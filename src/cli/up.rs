@@ -51,10 +51,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn fleet(args: &Args) -> anyhow::Result<Fleet> {
     let (data_dir, tokens) = (args.data_dir.clone(), args.tokens.clone());
-    anyhow::ensure!(
-        tokens.admin().is_some() || !tokens.any_set(),
-        "the sales token cannot create events, so `up` also needs BOXOFFICE_ADMIN_TOKEN"
-    );
+    if tokens.any_set() && tokens.admin().is_none() {
+        eprintln!("The page and new events need BOXOFFICE_ADMIN_TOKEN, which is not set.");
+    }
     if !args.url.is_empty() {
         return Fleet::attach(args.url.clone(), tokens).await;
     }

@@ -133,6 +133,7 @@ impl Browser {
 
     pub async fn new_game(&self, strategy: &str) {
         self.settle().await;
+        self.run("document.getElementById('strategy').focus()", ()).await;
         self.find("#strategy").await.select_by_label(strategy).await.unwrap();
         self.settle().await;
     }

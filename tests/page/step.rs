@@ -41,13 +41,14 @@ async fn stepping_oversells_with_none_and_cannot_with_row_lock() {
     assert!(browser.text(".moments .damage").await.starts_with("B UPDATE"));
     assert_eq!(orders_of_latest_game(up).await, 2);
 
+    // The keyboard does as well as the mouse, also while the list of strategies has the focus.
     browser.new_game("row-lock").await;
-    browser.play("step-A step-B step-A step-B step-A step-B").await;
+    browser.press("ababab").await;
+    browser.settle().await;
     assert_eq!(browser.text("#buyer-B .tag").await, "blocked");
     assert_eq!(browser.texts("#holders, #waiters").await, ["A", "B"]);
     browser.play("step-A").await;
     assert_eq!(browser.texts("#holders, #waiters").await, ["B", "nobody"]);
-    // The keyboard does as well as the mouse.
     browser.press("abbbb").await;
     assert_eq!(browser.text(".challenge .verdict").await, "not oversold");
     assert_eq!(browser.texts(".buyer .tag").await, ["has a ticket", "has no ticket"]);

@@ -27,6 +27,8 @@ use crate::{
 const BUYERS: [&str; 2] = ["A", "B"];
 /// An open page asks after its game every two seconds. After this long without, it is ended.
 const SILENCE: Duration = Duration::from_secs(15);
+/// As long as an instance keeps a stepped buyer.
+const LIFETIME: Duration = Duration::from_secs(600);
 /// A stepped buyer keeps a Postgres connection, and an instance has eight for them.
 const GAMES_PER_INSTANCE: usize = 3;
 const MAX_STEPS: usize = 100;
@@ -114,7 +116,8 @@ pub async fn start(
 }
 
 async fn end_after_silence(site: Shared, id: String, game: Arc<Game>) {
-    while timeout(SILENCE, game.heard.notified()).await.is_ok() {}
+    let silence = async { while timeout(SILENCE, game.heard.notified()).await.is_ok() {} };
+    timeout(LIFETIME, silence).await.ok();
     site.games.end(&id).await;
 }
 

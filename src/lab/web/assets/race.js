@@ -124,6 +124,7 @@ onSubmit(byId("race-form"), (fields) =>
     };
     if (body.strategies.length === 0) throw new Error("Choose at least one strategy.");
     show(await call("POST", "/race", { body }));
+    lanes.firstElementChild.scrollIntoView({ block: "nearest" });
     followRace(race.id);
   }),
 );

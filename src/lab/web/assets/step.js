@@ -65,7 +65,7 @@ export async function keepGameAlive() {
     if (error.status !== 404 || id !== gameId) return;
     gameId = undefined;
     board.inert = true;
-    notify("step-error", "This game was left alone, so its locks were released. Start again.");
+    notify("step-error", "This game has timed out, and its locks were released. Start again.");
   });
 }
 
@@ -102,10 +102,10 @@ board.addEventListener("click", (/** @type {Event} */ event) =>
 );
 
 addEventListener("keydown", (event) => {
-  const isTyping = event.target.matches("input, select");
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || byId("step-view").hidden)
-    return;
-  if (/^[ab]$/i.test(event.key)) move(byId(`step-${event.key.toUpperCase()}`));
+  const isShortcut = /^[ab]$/i.test(event.key) && !(event.ctrlKey || event.metaKey || event.altKey);
+  if (!isShortcut || event.target.matches("input") || byId("step-view").hidden) return;
+  event.preventDefault(); // or the list of strategies, if it has the focus, would jump to "atomic"
+  move(byId(`step-${event.key.toUpperCase()}`));
 });
 
 byId("show-source").addEventListener("click", () => {
