@@ -64,6 +64,7 @@ impl Browser {
             "--disable-component-update",
             "--disable-sync",
             "--hide-scrollbars",
+            "--disable-lcd-text",
         ];
         args.extend(Uid::effective().is_root().then_some("--no-sandbox"));
         let names = ["chromium", "chromium-browser", "google-chrome"];

@@ -6,7 +6,7 @@ use crate::{browser::Browser, support::Up};
 #[ignore = "writes docs/images"]
 async fn screenshots() {
     let up = Up::start(&[]);
-    let browser = Browser::sized(&up.url, 1440, 860).await;
+    let browser = Browser::sized(&up.url, 1440, 782).await;
     let save = async |name: &str| {
         browser.run("document.activeElement.blur(); scrollTo(0, 0)", ()).await;
         let path = format!("{}/docs/images/{name}.png", env!("CARGO_MANIFEST_DIR"));

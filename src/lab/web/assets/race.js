@@ -88,7 +88,7 @@ function seek(share) {
     fillSeats(lane, isEnd ? sold : soldAt(readings, seconds), race.tickets);
     lane.classList.toggle("undecided", !isEnd && seconds < finishTime(readings));
   });
-  const time = total < 10 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
+  const time = total < 2 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
   const slowdown = Math.round(REPLAY_SECONDS / total);
   setText(byId("clock"), `At ${time}${slowdown > 1 ? `, replayed ${slowdown}× slower` : ""}`);
   scrubber.value = share;
@@ -128,6 +128,13 @@ onSubmit(byId("race-form"), (fields) =>
     followRace(race.id);
   }),
 );
+
+// With a seat for everyone there would be nothing to race for.
+byId("race-form").tickets.addEventListener("change", () => {
+  const { tickets, buyers } = byId("race-form");
+  if (buyers.valueAsNumber > tickets.valueAsNumber || !tickets.validity.valid) return;
+  buyers.value = 2 * tickets.valueAsNumber;
+});
 
 byId("stop").addEventListener("click", () => attempt("race-error", () => call("DELETE", "/race")));
 
