@@ -13,6 +13,10 @@ async fn screenshots() {
         std::fs::write(path, browser.client.screenshot().await.unwrap()).unwrap();
     };
     browser.race().await;
+    // Seats of whole pixels are all alike, which makes the file much smaller.
+    let whole_pixels =
+        "for (const map of lanes.querySelectorAll('.seats')) map.style.width = '715px'";
+    browser.run(whole_pixels, ()).await;
     save("race").await;
 
     browser.click("#theme").await;
