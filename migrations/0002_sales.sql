@@ -26,10 +26,9 @@ CREATE TABLE orders (
     expires_at      timestamptz, -- set for good on an order that began as a hold
     quantity        bigint NOT NULL,
     status          order_status NOT NULL,
-    buyer           text COLLATE "C" NOT NULL,
-    idempotency_key text COLLATE "C",
-    PRIMARY KEY (event_id, id),
-    UNIQUE (event_id, buyer, idempotency_key)
+    buyer           text NOT NULL,
+    idempotency_key text,
+    PRIMARY KEY (event_id, id) -- also the index on buyer and key: see src/domain/order_id.rs
 );
 
 CREATE INDEX open_holds ON orders (expires_at) WHERE status = 'held';

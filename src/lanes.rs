@@ -21,7 +21,7 @@ use crate::{
 };
 
 const MAX_BATCH: usize = 1000;
-const WAKE_AT_ONCE: usize = 4;
+const WAKE_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {

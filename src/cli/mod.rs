@@ -18,7 +18,10 @@ use std::{io::IsTerminal, num::NonZeroUsize, process::ExitCode};
 
 use clap::{Parser, Subcommand, ValueEnum};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    runtime::Builder,
+    signal::unix::{SignalKind, signal},
+};
 use tracing_subscriber::EnvFilter;
 
 use crate::{
@@ -97,8 +100,12 @@ pub fn main() -> ExitCode {
     let half_the_cores =
         std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     let threads = cli.threads.map_or(half_the_cores, NonZeroUsize::get);
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let mut runtime = if threads == 1 && matches!(cli.command, Command::Serve(_)) {
+        Builder::new_current_thread()
+    } else {
+        Builder::new_multi_thread()
+    };
+    let runtime = runtime.worker_threads(threads).enable_all().build();
     runtime
         .map_err(anyhow::Error::from)
         .and_then(|runtime| runtime.block_on(run(cli.command)))

@@ -29,6 +29,7 @@ pub struct Stock {
 pub struct Books {
     pub stock: Stock,
     /// The buyers' earlier orders: all of them if there is a limit, else those with the same keys.
+    /// One may be listed twice.
     pub earlier: Vec<Order>,
 }
 
@@ -70,21 +71,17 @@ impl Decision {
 pub fn decide(books: Books, requests: &[&Request]) -> Decision {
     let Books { stock, earlier } = books;
     let mut remaining = stock.remaining;
+    let mut orders: HashMap<Uuid, Order> = HashMap::with_capacity(earlier.len() + requests.len());
     let mut owned: HashMap<&str, i64> = HashMap::with_capacity(requests.len());
-    let mut by_key: HashMap<(&str, &str), Order> = HashMap::with_capacity(requests.len());
     for order in &earlier {
-        if order.status.has_tickets() {
+        if orders.insert(order.id, order.clone()).is_none() && order.status.has_tickets() {
             *owned.entry(&order.buyer).or_default() += order.quantity;
-        }
-        if let Some(key) = &order.idempotency_key {
-            by_key.insert((&order.buyer, key), order.clone());
         }
     }
 
     let answers = requests.iter().map(|request| {
-        let key = request.idempotency_key.as_deref().map(|key| (&*request.buyer, key));
-        if let Some(order) = key.and_then(|key| by_key.get(&key)) {
-            return match (order.kind(), order.quantity) == (request.kind, request.quantity) {
+        if let Some(order) = orders.get(&request.order_id) {
+            return match order.answers(request) {
                 true => Answer::Replayed(order.clone()),
                 false => Answer::Refused(Refusal::KeyMismatch),
             };
@@ -100,9 +97,7 @@ pub fn decide(books: Books, requests: &[&Request]) -> Decision {
         remaining -= request.quantity;
         *has += request.quantity;
         let order = new_order(request, &stock);
-        if let Some(key) = key {
-            by_key.insert(key, order.clone());
-        }
+        orders.insert(order.id, order.clone());
         Answer::Placed(order)
     });
     let answers = answers.collect();

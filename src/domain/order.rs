@@ -16,7 +16,7 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub struct Request {
     pub event_id: Uuid,
-    /// The id that the order gets if this request places one. Ids sort by time of arrival.
+    /// From [`super::order_id`], so a request that is sent again has the same one.
     pub order_id: Uuid,
     pub kind: Kind,
     pub buyer: Arc<str>,
@@ -66,6 +66,12 @@ impl Order {
             Some(_) => Kind::Hold,
             None => Kind::Purchase,
         }
+    }
+
+    /// Whether this order is what the very same request made.
+    pub fn answers(&self, request: &Request) -> bool {
+        (&self.buyer, &self.idempotency_key, self.kind(), self.quantity)
+            == (&request.buyer, &request.idempotency_key, request.kind, request.quantity)
     }
 
     /// The order as clients see it: a confirmed one has no expiry.

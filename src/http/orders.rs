@@ -20,7 +20,7 @@ use super::{
     page::PageParams,
 };
 use crate::{
-    domain::{Action, Answer, Count, Kind, Order, Quantity, Refusal, Request, Text},
+    domain::{Action, Answer, Count, Kind, Order, Quantity, Refusal, Request, Text, order_id},
     fault::Fault,
     store::{events, orders},
 };
@@ -121,11 +121,12 @@ pub async fn hold(
 }
 
 async fn sell(app: &App, event_id: Uuid, kind: Kind, head: SaleHead, new: NewOrder) -> Response {
+    let buyer = new.buyer.into_inner();
     let request = Request {
         event_id,
-        order_id: Uuid::now_v7(),
+        order_id: order_id(event_id, &buyer, head.idempotency_key.as_deref()),
         kind,
-        buyer: new.buyer.into_inner(),
+        buyer,
         quantity: new.quantity.map_or(1, Count::get),
         idempotency_key: head.idempotency_key,
         strategy: head.strategy,
@@ -195,7 +196,7 @@ pub async fn get(
     Ok(Json(found.ok_or(Refusal::NoSuchOrder)?.order.shown()))
 }
 
-/// List an event's orders, oldest first
+/// List an event's orders, by id
 #[utoipa::path(get, path = "/events/{id}/orders", operation_id = "list_orders", tag = "orders", security(("admin" = [])),
     params(("id" = Uuid, Path), PageParams), responses((status = 200, description = "A page of orders", body = Page<Order>)))]
 pub async fn list(

@@ -1,5 +1,5 @@
-//! Paging by id. Ids sort by time, and a cursor is the last id seen, so a page costs the same
-//! anywhere in a list, and new rows cannot shift old ones.
+//! Paging by id. A cursor is the last id seen, so a page costs the same anywhere in a list, and new
+//! rows cannot shift old ones.
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};

@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::{App, Body, Problem, Shared, access::Admin, extract::Ids};
 use crate::{
     backends::LockKind,
-    domain::{Answer, Kind, Request},
+    domain::{Answer, Kind, Request, order_id},
     fault::Fault,
     pause::{Point, Progress, Step, Stepper},
     strategy::{self, Sale, SellFn, lock_name},
@@ -99,7 +99,7 @@ async fn start(
     };
     let buyer: crate::domain::Text =
         new.buyer.parse().map_err(|cause| Problem::invalid_field("buyer", cause))?;
-    let id = Uuid::now_v7();
+    let id = order_id(new.event_id, &new.buyer, None);
     let request = Request {
         event_id: new.event_id,
         order_id: id,

@@ -82,9 +82,12 @@ pub async fn audit(db: &mut Db, id: Uuid) -> Result<Audit, Fault> {
             SELECT coalesce(sum(quantity) FILTER (WHERE status = 'confirmed'), 0)::bigint AS in_confirmed,
                    coalesce(sum(quantity) FILTER (WHERE status = 'held'), 0)::bigint AS in_held,
                    count(*) AS orders
-            FROM (SELECT quantity, status FROM orders WHERE event_id = events.id ORDER BY id) oldest_first
+            FROM orders WHERE event_id = events.id
         ) counted WHERE id = $1";
+    // A bitmap scan visits the orders as they lie on disk, which is not the order of their ids.
+    db.begin("BEGIN; SET LOCAL enable_bitmapscan = on; SET LOCAL enable_indexscan = off").await?;
     let row = db.run(query(select).bind(id)).await?.pop().ok_or(Fault::NoSuchEvent)?;
+    db.rollback().await?;
     let count = |column: &str| row.try_get::<i64, _>(column);
     Ok(Audit::of(
         &Event::from_row(&row)?,

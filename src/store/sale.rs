@@ -3,6 +3,8 @@
 //! Each is written once and comes in two forms. For a batch, each parameter is a column of values
 //! to `unnest`. For a single request it is the value itself, which Postgres starts on much sooner.
 
+use std::ops::RangeInclusive;
+
 use sqlx::{
     Encode, FromRow, Postgres, Row, Type,
     postgres::{PgArguments, PgHasArrayType, PgRow},
@@ -12,7 +14,7 @@ use uuid::Uuid;
 
 use super::Db;
 use crate::{
-    domain::{Books, Decision, Order, Request, Status, Stock},
+    domain::{Books, Decision, Order, Request, Status, Stock, buyers_ids},
     fault::Fault,
 };
 
@@ -25,8 +27,8 @@ pub struct Statement {
 
 /// Reads each event's row and its buyers' earlier orders, in one snapshot.
 ///
-/// `ORDER BY`, and `BETWEEN` in place of `=`, leave the planner only the index on buyer and key.
-/// With stale statistics it can otherwise walk all of the event's orders by primary key.
+/// Under a limit it needs all of a buyer's orders, and otherwise only the one with the same key.
+/// `OFFSET 0` keeps the planner to one index probe per request, whatever its statistics say.
 #[rustfmt::skip]
 macro_rules! read {
     ($before:literal, $fence:literal) => {
@@ -45,18 +47,13 @@ macro_rules! read {
              LEFT JOIN LATERAL (
                  SELECT found.*
                  FROM (SELECT ", $each, "($4", $part, "), ", $each, "($5", $part, "),
-                              ", $each, "($6", $part, ")) asked(buyer, key, new_buyer),
+                              ", $each, "($6", $part, ")) asked(id, low, high),
                  LATERAL (
-                     (SELECT * FROM orders
-                      WHERE e.max_per_buyer IS NOT NULL AND asked.new_buyer
-                        AND event_id = e.id AND buyer = asked.buyer
-                      ORDER BY idempotency_key)
-                     UNION ALL
-                     (SELECT * FROM orders
-                      WHERE e.max_per_buyer IS NULL
-                        AND event_id = e.id AND buyer = asked.buyer
-                        AND idempotency_key BETWEEN asked.key AND asked.key
-                      ORDER BY idempotency_key)
+                     SELECT * FROM orders
+                     WHERE event_id = e.id
+                       AND id >= CASE WHEN e.max_per_buyer IS NULL THEN asked.id ELSE asked.low END
+                       AND id <= CASE WHEN e.max_per_buyer IS NULL THEN asked.id ELSE asked.high END
+                     OFFSET 0
                  ) found
              ) earlier ON true"
         )
@@ -126,14 +123,15 @@ pub async fn read(
 ) -> Result<Vec<Option<Books>>, Fault> {
     // Each event's id, and the part of `asked` that is its own.
     let mut parts: Vec<(Uuid, i32, i32)> = Vec::with_capacity(groups.len());
-    let mut asked: Vec<(&str, Option<&str>, bool)> = Vec::new();
+    // Each request's order id, and the ids of its buyer.
+    let mut asked: Vec<(Uuid, RangeInclusive<Uuid>)> = Vec::new();
     for group in groups {
         let start = asked.len();
-        asked.extend(group.iter().map(|r| (&*r.buyer, r.idempotency_key.as_deref(), true)));
-        // Sorted, a buyer's requests are side by side, and only the first needs the buyer's orders.
-        asked[start..].sort_unstable();
-        for index in start + 1..asked.len() {
-            asked[index].2 = asked[index].0 != asked[index - 1].0;
+        asked.extend(group.iter().map(|request| (request.order_id, buyers_ids(request.order_id))));
+        asked[start..].sort_unstable_by_key(|(id, _)| *id);
+        // A buyer's requests are now side by side, and only the first needs all the orders.
+        for same_buyer in asked[start..].chunk_by_mut(|a, b| a.1 == b.1) {
+            same_buyer[1..].iter_mut().for_each(|(id, ids)| *ids = *id..=*id);
         }
         parts.push((group[0].event_id, start as i32 + 1, asked.len() as i32));
     }
@@ -141,9 +139,9 @@ pub async fn read(
         .bind(&parts, |part| part.0)
         .bind(&parts, |part| part.1)
         .bind(&parts, |part| part.2)
-        .bind(&asked, |request| request.0)
-        .bind(&asked, |request| request.1)
-        .bind(&asked, |request| request.2)
+        .bind(&asked, |(id, _)| *id)
+        .bind(&asked, |(_, ids)| *ids.start())
+        .bind(&asked, |(_, ids)| *ids.end())
         .query;
 
     let mut found: Vec<Option<Books>> = vec![None; groups.len()];

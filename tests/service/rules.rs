@@ -1,7 +1,8 @@
 //! Properties of the pure rules, `decide` and `settle`.
 
 use boxoffice::domain::{
-    Action, Answer, Books, Kind, Order, Refusal, Request, Status, Stock, decide, settle,
+    Action, Answer, Books, Kind, Order, Refusal, Request, Status, Stock, buyers_ids, decide,
+    order_id, settle,
 };
 use chrono::{DateTime, TimeDelta};
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
@@ -25,14 +26,14 @@ fn books(remaining: i64, max_per_buyer: Option<i64>) -> Books {
 
 fn request() -> impl Strategy<Value = Request> {
     let kind = select(vec![Kind::Purchase, Kind::Hold]);
-    (any::<u128>(), kind, 0..3, 1..4i64, option::of(0..3)).prop_map(
-        |(id, kind, buyer, quantity, key)| Request {
+    (kind, select(vec!["a", "b", "c"]), 1..4i64, option::of(select(vec!["x", "y", "z"]))).prop_map(
+        |(kind, buyer, quantity, key)| Request {
             event_id: Uuid::nil(),
-            order_id: Uuid::from_u128(id),
+            order_id: order_id(Uuid::nil(), buyer, key),
             kind,
-            buyer: format!("buyer-{buyer}").into(),
+            buyer: buyer.into(),
             quantity,
-            idempotency_key: key.map(|key| format!("key-{key}").into()),
+            idempotency_key: key.map(Into::into),
             strategy: None,
         },
     )
@@ -45,6 +46,34 @@ fn sell(books: &mut Books, requests: &[Request]) -> Vec<Answer> {
     books.stock.remaining = decision.remaining;
     books.earlier.extend(decision.new_orders().cloned());
     decision.answers
+}
+
+/// Stored orders are found by these ids, so a change here would make old keys sell again.
+#[test]
+fn order_ids_are_stable_and_keep_a_buyer_together() {
+    let id = order_id(Uuid::nil(), "Zoë", Some("key-1"));
+    assert_eq!(id.to_string(), "8b0e662d-354a-892a-8971-5673319c34ea");
+    for key in [None, Some("key-2")] {
+        let other = order_id(Uuid::nil(), "Zoë", key);
+        assert!(other != id && buyers_ids(id).contains(&other));
+    }
+    assert!(!buyers_ids(id).contains(&order_id(Uuid::nil(), "Zoe", Some("key-1"))));
+}
+
+#[test]
+fn an_order_is_never_shown_to_another_request_whose_id_collides() {
+    let request = |buyer: &str, key: &str| Request {
+        event_id: Uuid::nil(),
+        order_id: Uuid::max(),
+        kind: Kind::Purchase,
+        buyer: buyer.into(),
+        quantity: 1,
+        idempotency_key: Some(key.into()),
+        strategy: None,
+    };
+    let answers =
+        sell(&mut books(5, None), &[request("a", "x"), request("b", "x"), request("a", "y")]);
+    assert_eq!(answers[1..], vec![Answer::Refused(Refusal::KeyMismatch); 2]);
 }
 
 proptest! {

@@ -16,14 +16,13 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
-use uuid::Uuid;
 
 use self::faults::{Tally, Victims};
 use super::{
     cluster::Plan,
     load::{FlashSale, Profile, Row},
 };
-use crate::{domain::Order, http::Page, strategy::Strategy};
+use crate::strategy::Strategy;
 
 /// A strategy that has not sold for this long after a storm has broken its promise.
 const NEVER_RESUMED: Duration = Duration::from_secs(20);
@@ -116,11 +115,10 @@ pub async fn run(
     Ok(rows)
 }
 
-/// How long it takes until a request that arrives from now on has placed an order.
+/// How long it takes until a request sent from now on has placed an order.
 async fn release_and_wait_for_a_sale(sale: &FlashSale, tickets: i64) -> Duration {
     let (api, id, healed) = (&sale.instances[0], sale.events[0].id, Instant::now());
-    // Order ids sort by time of arrival.
-    let newer_orders = format!("/events/{id}/orders?limit=1&after={}", Uuid::now_v7());
+
     let release = || async {
         let change = json!({"capacity": api.event(id).await?.capacity + tickets});
         let reply = api.call(Method::PATCH, &format!("/events/{id}"), Some(&change)).await?;
@@ -131,9 +129,7 @@ async fn release_and_wait_for_a_sale(sale: &FlashSale, tickets: i64) -> Duration
         while release().await.is_err() {
             sleep(Duration::from_millis(20)).await;
         }
-        while sale.strategy.is_safe()
-            && !api.get::<Page<Order>>(&newer_orders).await.is_ok_and(|page| !page.items.is_empty())
-        {
+        while sale.strategy.is_safe() && *sale.latest_sale.lock() < Some(healed) {
             sleep(Duration::from_millis(20)).await;
         }
     };

@@ -82,6 +82,7 @@ struct Crowd {
     history: Mutex<History>,
     progress: ProgressBar,
     stop: CancellationToken,
+    latest_sale: Arc<Mutex<Option<Instant>>>,
 }
 
 pub async fn run(sale: &FlashSale) -> anyhow::Result<History> {
@@ -102,6 +103,7 @@ pub async fn run(sale: &FlashSale) -> anyhow::Result<History> {
         history: Mutex::default(),
         progress: sale.progress.clone(),
         stop: sale.stop.child_token(),
+        latest_sale: sale.latest_sale.clone(),
     });
     let mut tasks: JoinSet<_> =
         connections.into_iter().map(|api| crowd.clone().keep_clicking(api)).collect();
@@ -159,7 +161,7 @@ impl Crowd {
         let Some(reply) = self.insist(api, &path, body.into(), intent, click).await? else {
             return Ok(());
         };
-        click.replayed = reply.headers.contains_key("idempotent-replayed");
+        click.replayed = is_replay(&reply);
         click.told = told(&reply)?.unwrap_or(Told::SoldOut);
 
         for (action, wanted) in [("confirm", intent.confirms), ("cancel", intent.cancels)] {
@@ -192,9 +194,13 @@ impl Crowd {
         let give_up = Instant::now() + PATIENCE;
         while Instant::now() < give_up {
             let request = api.request(Method::POST, path).header("idempotency-key", &intent.name);
+            let sent = Instant::now();
             let reply = api.send(request.body(body.clone())?).await.ok();
             if let Some(reply) = &reply {
                 self.history.lock().note(reply);
+                if reply.status == StatusCode::CREATED && !is_replay(reply) {
+                    *self.latest_sale.lock() = Some(sent);
+                }
             }
             let problem = match reply {
                 Some(reply) if !reply.status.is_server_error() => return Ok(Some(reply)),
@@ -223,6 +229,10 @@ impl History {
             self.instances.insert(instance.into());
         }
     }
+}
+
+fn is_replay(reply: &Reply) -> bool {
+    reply.headers.contains_key("idempotent-replayed")
 }
 
 /// `None` for a refusal that a buyer has to expect. Any other is a fault in the test's set-up.

@@ -8,11 +8,13 @@ mod crowd;
 mod profile;
 mod row;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
+use parking_lot::Mutex;
 use serde_json::json;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use crowd::History;
@@ -36,6 +38,8 @@ pub struct FlashSale {
     pub stop: CancellationToken,
     /// How long a buyer waits for one answer before sending the request again.
     pub request_timeout: Duration,
+    /// When the latest request that placed an order was sent.
+    pub latest_sale: Arc<Mutex<Option<Instant>>>,
 }
 
 impl FlashSale {
@@ -63,6 +67,7 @@ impl FlashSale {
             progress: ProgressBar::hidden(),
             stop: CancellationToken::new(),
             request_timeout: Duration::from_secs(15),
+            latest_sale: Arc::default(),
         })
     }
 
