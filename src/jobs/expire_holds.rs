@@ -18,7 +18,7 @@ pub async fn run(backends: &Backends) -> Result<String, Fault> {
     let store = &backends.store;
     let mut expired = expire_overdue(store).await?;
     // Cron has no tick shorter than a second. A second pass halves a hold's longest wait.
-    let next = orders::next_expiry(&mut store.reads.get().await?).await?;
+    let next = orders::next_expiry(&mut store.batches.get().await?).await?;
     if next.is_some_and(|wait| wait < HALF_A_TICK) {
         tokio::time::sleep(HALF_A_TICK).await;
         expired += expire_overdue(store).await?;
@@ -29,7 +29,7 @@ pub async fn run(backends: &Backends) -> Result<String, Fault> {
 async fn expire_overdue(store: &Store) -> Result<i64, Fault> {
     let (mut expired, mut blocked) = (0, Vec::new());
     loop {
-        let due = orders::events_with_overdue_holds(&mut store.reads.get().await?, &blocked, CHUNK)
+        let due = orders::events_with_overdue_holds(&mut store.batches.get().await?, &blocked, CHUNK)
             .await?;
         // Halve any set of events that cannot be locked, so that a blocked event delays no other.
         let mut sets = vec![due.as_slice()];

@@ -33,7 +33,7 @@ impl<'a> Session<'a> {
     pub(super) async fn stepped(mut db: Db, stepper: &'a Stepper) -> Result<Self, Fault> {
         *stepper.postgres_pid.lock() =
             db.first(query("SELECT pg_backend_pid()")).await?.map(|(pid,)| pid);
-        Ok(Self { stepper: Some(stepper), ..Self::new(db) })
+        Ok(Self { db, stepper: Some(stepper), has_written: false })
     }
 
     pub async fn begin(&mut self, statement: &'static str) -> Result<(), Fault> {
@@ -175,4 +175,13 @@ fn in_short(statement: &Statement, decision: &Decision) -> String {
         .replace("events.", "");
     let condition = if condition == "true" { String::new() } else { format!(" WHERE {condition}") };
     format!("UPDATE events SET remaining = {}{condition}; INSERT INTO orders", decision.remaining)
+}
+
+impl Drop for Session<'_> {
+    /// The connection goes on to serve someone else.
+    fn drop(&mut self) {
+        if let Some(stepper) = self.stepper {
+            *stepper.postgres_pid.lock() = None;
+        }
+    }
 }

@@ -11,13 +11,13 @@
 
 mod names;
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::{Arc, atomic::{AtomicBool, Ordering::Relaxed}}, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
-use zookeeper_client::{Acls, Client, CreateMode, Error, SessionState};
+use zookeeper_client::{Acls, Client, CreateMode, Error, EventType, SessionState};
 
 use super::{Attempt, Backend, Claim, LockError, Locks, background};
 use names::{folder, is_writer, prefix, sequence};
@@ -54,6 +54,8 @@ struct Node {
     client: Client,
     /// `None` until the reply to the create has come.
     name: Option<String>,
+    /// Set when the last node that it waited for is deleted. None can come before it later.
+    is_first: Arc<AtomicBool>,
 }
 
 /// The lock's contenders, first come first.
@@ -90,12 +92,13 @@ impl ZooKeeper {
     /// Joins the queue, unless the claim is in it already.
     async fn join(&self, claim: &Claim) -> Result<(Client, String), Error> {
         let remember = |client: &Client, name| {
-            self.nodes.lock().insert(claim.owner.clone(), Node { client: client.clone(), name })
+            let node = Node { client: client.clone(), name, is_first: Arc::default() };
+self.nodes.lock().insert(claim.owner.clone(), node)
         };
         let (client, found) = match self.node(claim) {
-            Some(Node { client, name: Some(name) }) => return Ok((client, name)),
+            Some(Node { client, name: Some(name), .. }) => return Ok((client, name)),
             // The node may exist though its reply was lost. A second one would wait for it.
-            Some(Node { client, name: None }) => {
+            Some(Node { client, name: None, .. }) => {
                 let found = find(&client, claim).await?;
                 (client, found)
             }
@@ -112,16 +115,25 @@ impl ZooKeeper {
 
     async fn attempt(&self, claim: &Claim) -> Result<Attempt, Error> {
         let (client, mine) = self.join(claim).await?;
+        let granted = |client| Attempt::Granted { lost: Some(session_in_doubt(client).boxed()) };
+        let is_first = self.node(claim).map(|node| node.is_first).unwrap_or_default();
+        if is_first.load(Relaxed) && client.state() == SessionState::SyncConnected {
+            return Ok(granted(client));
+        }
+
         let folder = folder(&claim.name);
-        let queue = queue(&client, &folder).await?;
-        let place = queue.iter().position(|node| *node == mine).ok_or(Error::NoNode)?;
-        let Some(ahead) = queue[..place].iter().rfind(|node| !claim.shared || is_writer(node))
-        else {
-            return Ok(Attempt::Granted { lost: Some(session_in_doubt(client).boxed()) });
+        let mut ahead = queue(&client, &folder).await?;
+        ahead.truncate(ahead.iter().position(|node| *node == mine).ok_or(Error::NoNode)?);
+        ahead.retain(|node| !claim.shared || is_writer(node));
+        let Some(nearest) = ahead.pop() else {
+            return Ok(granted(client));
         };
-        Ok(match client.get_and_watch_data(&format!("{folder}/{ahead}")).await {
+        Ok(match client.get_and_watch_data(&format!("{folder}/{nearest}")).await {
             Ok((_, _, watcher)) => {
-                Attempt::Taken { retry_in: POLL, wake: Some(watcher.changed().map(drop).boxed()) }
+                let wake = watcher.changed().map(move |event| {
+                    is_first.store(ahead.is_empty() && event.event_type == EventType::NodeDeleted, Relaxed);
+                });
+                Attempt::Taken { retry_in: POLL, wake: Some(wake.boxed()) }
             }
             Err(Error::NoNode) => Attempt::Taken { retry_in: POLL, wake: Some(async {}.boxed()) },
             Err(error) => return Err(error),
@@ -216,7 +228,7 @@ impl Backend for ZooKeeper {
 
     /// The client's heartbeats do the renewing. This only checks that the node is still there.
     async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
-        let Some(Node { client, name: Some(name) }) = self.node(claim) else {
+        let Some(Node { client, name: Some(name), .. }) = self.node(claim) else {
             return Ok(false);
         };
         let path = format!("{}/{name}", folder(&claim.name));
