@@ -1,8 +1,8 @@
 BOXOFFICE := cargo run --quiet --release --locked --
 PYTHON := target/test-python
-BIOME := npx --yes @biomejs/biome@2.3.8
+BIOME := npx --yes @biomejs/biome@2.6.12
 
-.PHONY: demo up bench test lint build
+.PHONY: demo up bench test lint screenshots build
 
 demo: build ## Race every strategy, print who oversold, and write a report
 	@$(BOXOFFICE) demo --report target/report.html
@@ -12,6 +12,10 @@ up: build ## Keep a cluster running, with the web page
 
 bench: build ## Measure the figures in docs/performance.md
 	@$(BOXOFFICE) bench
+
+screenshots: ## Redraw the pictures in docs/images
+	@scripts/install demo test
+	cargo test --locked --test page -- --ignored screenshots
 
 build:
 	@scripts/install demo
