@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use axum::{
     extract::FromRequestParts,
-    http::{HeaderMap, StatusCode, header, request::Parts, uri::Authority},
+    http::{HeaderMap, StatusCode, header, request::Parts},
 };
 use subtle::ConstantTimeEq;
 
@@ -121,8 +121,9 @@ pub fn require_local(headers: &HeaderMap) -> Result<(), Problem> {
 }
 
 fn is_loopback(host: &[u8]) -> bool {
-    Authority::try_from(host).is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
+    str::from_utf8(host).is_ok_and(|host| {
+        let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+        let name = name.map_or(host, |(name, _)| name).trim_matches(['[', ']']);
         name.parse::<IpAddr>()
             .map_or_else(|_| name.eq_ignore_ascii_case("localhost"), |ip| ip.is_loopback())
     })

@@ -69,8 +69,11 @@ impl FromRequestParts<Shared> for SaleHead {
 
     async fn from_request_parts(parts: &mut Parts, app: &Shared) -> Result<Self, Problem> {
         let seller = Seller::from_request_parts(parts, app).await?;
-        let strategy = match Params::<SaleParams>::from_request_parts(parts, app).await?.0.strategy
-        {
+        let asked_for = match parts.uri.query() {
+            Some(_) => Params::<SaleParams>::from_request_parts(parts, app).await?.0.strategy,
+            None => None,
+        };
+        let strategy = match asked_for {
             None => None,
             Some(_) if !app.sales.lab => {
                 let cause = "strategy: choosing one for a single request needs an instance started with --lab";

@@ -29,8 +29,9 @@ pub async fn run(backends: &Backends) -> Result<String, Fault> {
 async fn expire_overdue(store: &Store) -> Result<i64, Fault> {
     let (mut expired, mut blocked) = (0, Vec::new());
     loop {
-        let due = orders::events_with_overdue_holds(&mut store.batches.get().await?, &blocked, CHUNK)
-            .await?;
+        let due =
+            orders::events_with_overdue_holds(&mut store.batches.get().await?, &blocked, CHUNK)
+                .await?;
         // Halve any set of events that cannot be locked, so that a blocked event delays no other.
         let mut sets = vec![due.as_slice()];
         let mut more = false;

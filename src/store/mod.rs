@@ -52,6 +52,9 @@ pub async fn migrate(url: &str, version: i64) -> anyhow::Result<()> {
     let mut migrator = sqlx::migrate!();
     // In a rolling restart, the old release meets the migrations of the new one.
     migrator.set_ignore_missing(true);
-    migrator.run_direct(Some(version), &mut connection, false).await.context("cannot migrate the database")?;
+    migrator
+        .run_direct(Some(version), &mut connection, false)
+        .await
+        .context("cannot migrate the database")?;
     Ok(sqlx::Connection::close(connection).await?)
 }

@@ -134,7 +134,8 @@ pub(super) fn parse(url: &str) -> anyhow::Result<PgConnectOptions> {
 }
 
 pub(super) async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
-    within(CONNECT_TIMEOUT, PgConnection::connect_with(options)).await
+    // Boxed, or its TLS state would make the future of every sale 13 kB larger.
+    within(CONNECT_TIMEOUT, Box::pin(PgConnection::connect_with(options))).await
 }
 
 pub(super) async fn within<T>(

@@ -11,7 +11,14 @@
 
 mod names;
 
-use std::{collections::HashMap, sync::{Arc, atomic::{AtomicBool, Ordering::Relaxed}}, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
@@ -93,7 +100,7 @@ impl ZooKeeper {
     async fn join(&self, claim: &Claim) -> Result<(Client, String), Error> {
         let remember = |client: &Client, name| {
             let node = Node { client: client.clone(), name, is_first: Arc::default() };
-self.nodes.lock().insert(claim.owner.clone(), node)
+            self.nodes.lock().insert(claim.owner.clone(), node)
         };
         let (client, found) = match self.node(claim) {
             Some(Node { client, name: Some(name), .. }) => return Ok((client, name)),
@@ -131,7 +138,10 @@ self.nodes.lock().insert(claim.owner.clone(), node)
         Ok(match client.get_and_watch_data(&format!("{folder}/{nearest}")).await {
             Ok((_, _, watcher)) => {
                 let wake = watcher.changed().map(move |event| {
-                    is_first.store(ahead.is_empty() && event.event_type == EventType::NodeDeleted, Relaxed);
+                    is_first.store(
+                        ahead.is_empty() && event.event_type == EventType::NodeDeleted,
+                        Relaxed,
+                    );
                 });
                 Attempt::Taken { retry_in: POLL, wake: Some(wake.boxed()) }
             }
