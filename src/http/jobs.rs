@@ -84,7 +84,11 @@ pub async fn place(
         job.ok_or_else(|| Problem::not_found("no job has this name; GET /jobs lists them"))?;
     let pinned_to = placement.pinned_to.map(|instance| instance.map(Text::into_inner));
     let mut db = app.store().reads.get().await?;
+    // The commit comes last, because any failure before it is answered as "nothing was changed".
+    db.begin("BEGIN").await?;
     jobs::place(&mut db, job.name, pinned_to.as_ref().map(Option::as_deref), placement.paused)
         .await?;
-    Ok(Json(describe(&mut db, job).await?))
+    let placed = describe(&mut db, job).await?;
+    db.commit().await?;
+    Ok(Json(placed))
 }

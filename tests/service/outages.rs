@@ -13,6 +13,7 @@ use boxoffice::{
 };
 use futures_util::future::join_all;
 use hyper::Method;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -108,7 +109,7 @@ async fn without_redis_only_its_own_strategies_stop() {
     assert_all_fail(&shows, 0, "killed").await;
     assert_eq!(unaffected.buy(0, "ana", 1).await.outcome(), "placed");
     // Switching is the way out, and must work for the very next buyer.
-    let switched = shows[0].clone().with(serde_json::json!({"strategy": "batch"})).await;
+    let switched = shows[0].clone().with(json!({"strategy": "batch"})).await;
     assert_eq!(switched.buy_with_key(0, "killed").await.outcome(), "placed");
     redis.restart().await.unwrap();
     assert_all_resume(&shows, 0, "killed", 3).await;
@@ -156,6 +157,18 @@ async fn a_lost_reply_is_unknown_only_at_the_commit_and_the_key_resolves_it() {
         }
         assert!(outcomes.contains(&"outcome_unknown".into()), "{outcomes:?}");
     }
+}
+
+#[tokio::test]
+async fn a_job_is_unchanged_when_its_change_is_answered_unavailable() {
+    let cluster = start(plan(0, &[])).await;
+    let proxy = Proxy::to(cluster.postgres.port()).await.unwrap();
+    let (_instance, api) = instance_behind(&cluster, &proxy).await;
+    proxy.lose_next_reply_to(&[b"job_runs"]); // the history, which is read for the answer
+    let pause = json!({"paused": true});
+    let reply = api.call(Method::PATCH, "/jobs/expire-holds", Some(&pause)).await.unwrap();
+    assert_eq!(reply.outcome(), "unavailable");
+    assert_eq!(api.get::<Value>("/jobs").await.unwrap()["items"][0]["paused"], false);
 }
 
 #[tokio::test]
