@@ -88,7 +88,9 @@ impl Sales {
         loop {
             sale.strategy = strategy.name;
             match self.run(strategy, sale).await {
-                Err(Fault::OtherStrategy(name)) => strategy = find(&name)?,
+                Err(Fault::OtherStrategy(name)) if Instant::now() < sale.deadline => {
+                    strategy = find(&name)?
+                }
                 Err(fault @ Fault::Unavailable(_)) => {
                     // It may have failed before the read, and the event been switched over this.
                     self.strategies.set(sale.event_id(), DEFAULT);
