@@ -138,7 +138,7 @@ pub async fn run(
         Backends::open(&settings.addresses, settings.sale_connections.get().into()).await?,
     );
 
-    warn_if_not_durable(&shop.backends.store).await?;
+    check_postgres(&shop.backends.store).await?;
 
     let schedule = |cron: Cron| Schedule { cron, zone: settings.job_time_zone };
     let jobs = vec![
@@ -178,10 +178,18 @@ pub async fn run(
     Ok(())
 }
 
-/// A session can override `synchronous_commit`, but not this.
-async fn warn_if_not_durable(store: &store::Store) -> anyhow::Result<()> {
-    let is_off = sqlx::query("SELECT WHERE current_setting('fsync') = 'off'");
-    if !store.control.get().await?.run(is_off).await?.is_empty() {
+/// The settings that a session cannot override.
+async fn check_postgres(store: &store::Store) -> anyhow::Result<()> {
+    let ask = sqlx::query("SELECT current_setting('server_encoding'), current_setting('fsync')");
+    let found = store.control.get().await?.first::<(String, String)>(ask).await?;
+    let (encoding, fsync) = found.context("Postgres did not tell its settings")?;
+    // One name that cannot be stored would fail its whole batch. SQL_ASCII stores any bytes.
+    anyhow::ensure!(
+        matches!(&*encoding, "UTF8" | "SQL_ASCII"),
+        "the database's encoding is {encoding}, which cannot hold every buyer's name: \
+         point DATABASE_URL at one created with ENCODING 'UTF8'"
+    );
+    if fsync == "off" {
         tracing::warn!("Postgres has fsync = off, so a power cut can lose acknowledged sales");
     }
     Ok(())

@@ -14,6 +14,16 @@ async fn instances_that_start_together_migrate_once() {
 }
 
 #[tokio::test]
+async fn a_database_that_cannot_store_every_name_is_refused() {
+    let cluster = start(plan(0, &[])).await;
+    let create = "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0";
+    execute(&mut connect(&cluster).await, create).await;
+    let url = cluster.postgres.url.replace("/postgres?", "/latin?");
+    let refusal = Serve::spawn(&[("DATABASE_URL", &url)]).refusal().await;
+    assert!(refusal.contains("LATIN1") && refusal.contains("UTF8"), "{refusal}");
+}
+
+#[tokio::test]
 async fn an_older_release_runs_on_a_newer_schema() {
     let mut cluster = start(plan(1, &[])).await;
     let newer = "ALTER TABLE events ADD venue text; ALTER TABLE orders ADD seat text;
