@@ -156,9 +156,24 @@ fn an_order_for_a_refused_buyer_or_a_stranger_is_inconsistent() {
 fn a_request_in_doubt_may_have_been_stored() {
     let found = findings(|history| {
         store(history, order("c"));
-        history.buyers[2].was_in_doubt = true;
+        (history.buyers[2].told, history.buyers[2].was_in_doubt) = (vec![Told::Nothing], true);
     });
     assert_eq!(found.verdict(), Verdict::Correct);
+}
+
+#[test]
+fn a_refused_buyer_has_an_order_only_if_tickets_came_back() {
+    for (added, verdict) in [(0, Verdict::Inconsistent), (1, Verdict::Correct)] {
+        let double_click = findings(|history| {
+            history.added = added;
+            history.buyers[0].told.push(Told::SoldOut);
+        });
+        let sent_again = findings(|history| {
+            store(history, order("c"));
+            (history.added, history.buyers[2].was_in_doubt) = (added, true);
+        });
+        assert_eq!([double_click, sent_again].map(|found| found.verdict()), [verdict; 2]);
+    }
 }
 
 #[test]

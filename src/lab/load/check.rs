@@ -95,8 +95,9 @@ pub fn check(event: &Event, added: i64, orders: &[Order], buyers: &[Buyer]) -> F
         findings.undersold += i64::from(
             (refused || (!acknowledged && stored.is_empty())) && always_left >= buyer.quantity,
         );
-        findings.stored_but_refused +=
-            i64::from(!stored.is_empty() && !acknowledged && !buyer.was_in_doubt);
+        // Another of a refused buyer's requests can only have succeeded if tickets came back.
+        let may_have_order = (acknowledged || buyer.was_in_doubt) && (!refused || restocked > 0);
+        findings.stored_but_refused += i64::from(!stored.is_empty() && !may_have_order);
     }
     findings.stored_but_refused += by_buyer.values().map(|orders| orders.len() as i64).sum::<i64>();
     findings
