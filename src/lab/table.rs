@@ -2,7 +2,7 @@
 
 use comfy_table::{Cell, CellAlignment, Color, Table, presets};
 
-use super::load::Row;
+use super::{load::Row, words::counted};
 use crate::domain::Verdict;
 
 /// A table whose `numbers` columns are aligned to the right.
@@ -71,8 +71,19 @@ pub fn flash_sales(rows: &[Row]) -> String {
     format!("{table}{}{}", failures(rows), resent.collect::<String>())
 }
 
-/// A line for each row that is not correct.
+/// A line for each row that is not correct, broke a promise, or was cut short.
 pub fn failures<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
-    let failed = rows.into_iter().filter(|row| row.verdict != Verdict::Correct);
-    failed.map(|row| format!("\n{} on {}: {}", row.strategy, row.instances, row.why)).collect()
+    let mut lines = String::new();
+    for Row { strategy, instances, verdict, as_promised, why, findings, .. } in rows {
+        if *verdict != Verdict::Correct || !as_promised {
+            lines += &format!("\n{strategy} on {instances}: {why}");
+        }
+        if findings.unanswered > 0 {
+            lines += &format!(
+                "\n{strategy} on {instances}: {} gave up waiting for a clear answer, which ended the sale early.",
+                counted(findings.unanswered as usize, "buyer")
+            );
+        }
+    }
+    lines
 }

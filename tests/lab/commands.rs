@@ -6,7 +6,8 @@ use boxoffice::{
     http::Tokens,
     lab::{
         cluster::{Cluster, Plan},
-        load::Profile,
+        load::{FlashSale, Profile, Row, check::Findings},
+        table::failures,
     },
     strategy,
 };
@@ -109,6 +110,20 @@ async fn load_sends_its_token_and_keeps_to_its_rate() {
     );
     let row = &rows(&format!("{load} --admin-token secret"), 0).await[0];
     assert!(row["sold"] == 51 && row["seconds"].as_f64().unwrap() >= 1.0, "{row}");
+}
+
+#[tokio::test]
+async fn correct_books_hide_no_broken_promise_and_no_buyer_who_gave_up() {
+    let cluster = Cluster::start(Plan::new(BINARY, 1)).await.unwrap();
+    let (apis, profile) = (cluster.apis().unwrap(), Profile { buyers: 1, ..Profile::default() });
+    let sale = FlashSale::prepare(&apis, strategy::DEFAULT, &profile).await.unwrap();
+    let sound = sale.run().await.unwrap();
+    assert_eq!(failures([&sound]), "");
+
+    let stalled = Row { as_promised: false, why: "It never resumed.".into(), ..sound.clone() };
+    assert!(failures([&stalled]).contains("It never resumed."));
+    let cut_short = Row { findings: Findings { unanswered: 2, ..sound.findings }, ..sound };
+    assert!(failures([&cut_short]).contains("2 buyers gave up"));
 }
 
 #[tokio::test]

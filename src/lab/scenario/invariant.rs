@@ -4,7 +4,11 @@
 use anyhow::Context;
 
 use super::play::Play;
-use crate::{lab::stage::tickets_ordered, pause::Point, store::events};
+use crate::{
+    lab::{stage::tickets_ordered, words::counted},
+    pause::Point,
+    store::events,
+};
 
 pub const NO_OVERSELL: &str = "no oversell";
 pub const SUCCESSORS_LOCK_SURVIVES: &str = "the successor's lock survives";
@@ -26,8 +30,8 @@ pub async fn no_oversell(play: &Play) -> anyhow::Result<Finding> {
         violated: ordered > event.capacity,
         evidence: format!(
             "Postgres has {} for {}, and the stock counter says {}.",
-            count(ordered, "order"),
-            count(event.capacity, "ticket"),
+            counted(ordered as usize, "order"),
+            counted(event.capacity as usize, "ticket"),
             event.remaining
         ),
         step: play.stage.first_oversell(),
@@ -69,7 +73,7 @@ pub async fn progress(play: &Play) -> anyhow::Result<Finding> {
         violated: ordered == 0 && holder.is_some(),
         evidence: format!(
             "Postgres has {}, and {}.",
-            count(ordered, "order"),
+            counted(ordered as usize, "order"),
             who_holds(play, holder)
         ),
         step: last_step_at(play, Point::Blocked),
@@ -84,10 +88,6 @@ pub fn runs_once(play: &Play, times: i64, evidence: String) -> anyhow::Result<Fi
 
 pub async fn ordered(play: &Play) -> anyhow::Result<i64> {
     tickets_ordered(&play.postgres, play.stage.event.id).await
-}
-
-pub fn count(number: i64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn who_holds(play: &Play, holder: Option<usize>) -> String {

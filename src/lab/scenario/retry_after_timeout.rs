@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Finding, Play, Scenario, Seller, Variant, invariant};
 use crate::{
     domain::Order,
-    lab::{api::Api, proxy::Proxy},
+    lab::{api::Api, proxy::Proxy, words::counted},
     pause::{Point, Step},
 };
 
@@ -37,7 +37,7 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     buy(play, &shop, key).await?;
 
     let ordered = invariant::ordered(play).await?;
-    let orders = invariant::count(ordered, "order");
+    let orders = counted(ordered as usize, "order");
     invariant::runs_once(play, ordered, format!("Postgres has {orders} for A, who wanted one."))
 }
 
