@@ -76,7 +76,10 @@ pub async fn run(
         let (mut random, started) = (StdRng::seed_from_u64(seed), Instant::now());
         let (mut tally, mut slowest) = (Tally::new(), vec![Duration::ZERO; sales.len()]);
         progress.set_length(length.as_secs());
-        sleep(Duration::from_millis(500)).await; // for the buyers to connect
+        // A fault would end the run if it struck while a crowd was still connecting.
+        while !sales.iter().all(FlashSale::has_begun) {
+            sleep(Duration::from_millis(10)).await;
+        }
         while started.elapsed() < length {
             victims.storm(&mut random, &mut tally).await?;
             // Some releases last through the next storm, and some sell out in it.

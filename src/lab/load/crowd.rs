@@ -199,7 +199,8 @@ impl Crowd {
             if let Some(reply) = &reply {
                 self.history.lock().note(reply);
                 if reply.status == StatusCode::CREATED && !is_replay(reply) {
-                    *self.latest_sale.lock() = Some(sent);
+                    let mut latest = self.latest_sale.lock();
+                    *latest = (*latest).max(Some(sent));
                 }
             }
             let problem = match reply {

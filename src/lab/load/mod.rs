@@ -79,6 +79,11 @@ impl FlashSale {
         crowd::run(self).await
     }
 
+    /// Whether all buyers have connected and set off, which gives the progress bar its length.
+    pub fn has_begun(&self) -> bool {
+        self.progress.length().is_some()
+    }
+
     pub async fn audit(&self, history: &History) -> anyhow::Result<Row> {
         let buyers = history.buyers_by_event(&self.profile);
         let checks: Vec<_> = self

@@ -164,8 +164,7 @@ impl Race {
         runner.readings.lock().push((0.0, 0));
         let mut released = Instant::now();
         let watch = async {
-            // The progress bar gets its length when all have connected and the buyers set off.
-            while sale.progress.length().is_none() {
+            while !sale.has_begun() {
                 released = Instant::now();
                 sleep(READING_GAP.0).await;
             }
