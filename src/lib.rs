@@ -16,6 +16,7 @@
 //! ```
 
 pub mod backends;
+mod by_name;
 pub mod cli;
 pub mod domain;
 pub mod fault;

@@ -154,16 +154,6 @@ impl Stage {
         self.moments.iter().position(|moment| moment.sold > self.event.capacity)
     }
 
-    /// Lets every blocked buyer through whose lock has come free, as a real waiter would wake.
-    pub async fn wake_blocked(&mut self) -> anyhow::Result<()> {
-        for actor in 0..self.actors.len() {
-            if self.actors[actor].point() == Point::Blocked {
-                self.step(actor).await?;
-            }
-        }
-        Ok(())
-    }
-
     /// Postgres wakes its own waiters. This adds the line of each that it has let through.
     pub async fn follow_postgres_waiters(&mut self) -> anyhow::Result<()> {
         for actor in 0..self.actors.len() {

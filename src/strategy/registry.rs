@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::*;
-use crate::backends::{LockKind, Server};
+use crate::{
+    backends::{LockKind, Server},
+    by_name,
+};
 
 pub struct Strategy {
     pub name: &'static str,
@@ -144,9 +147,5 @@ pub static ALL: &[&Strategy] = &[
 
 /// Finds a strategy, also as people type it: `Row_Lock` is `row-lock`.
 pub fn find(name: &str) -> Result<&'static Strategy, String> {
-    let wanted = name.trim().to_ascii_lowercase().replace(['_', ' '], "-");
-    ALL.iter().copied().find(|strategy| strategy.name == wanted).ok_or_else(|| {
-        let names: Vec<&str> = ALL.iter().map(|strategy| strategy.name).collect();
-        format!("there is no strategy {name:?}; choose from {}", names.join(", "))
-    })
+    by_name::find("strategy", ALL, |strategy| strategy.name, name)
 }

@@ -31,6 +31,7 @@ use serde::Serialize;
 use super::{cluster::Cluster, stage::Moment};
 use crate::{
     backends::{LockKind, Server},
+    by_name,
     strategy::SellFn,
 };
 use invariant::Finding;
@@ -124,11 +125,7 @@ impl Scenario {
 
 /// Finds a scenario, also as people type it: `Lost_Update` is `lost-update`.
 pub fn find(name: &str) -> Result<&'static Scenario, String> {
-    let wanted = name.trim().to_ascii_lowercase().replace(['_', ' '], "-");
-    ALL.iter().copied().find(|scenario| scenario.name == wanted).ok_or_else(|| {
-        let names: Vec<&str> = ALL.iter().map(|scenario| scenario.name).collect();
-        format!("there is no scenario {name:?}; choose from {}", names.join(", "))
-    })
+    by_name::find("scenario", ALL, |scenario| scenario.name, name)
 }
 
 /// The lab's own code behind a name such as `lost-update/broken`, for an instance to run.
