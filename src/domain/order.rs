@@ -16,7 +16,7 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub struct Request {
     pub event_id: Uuid,
-    /// From [`super::order_id`], so a request that is sent again has the same one.
+    /// From [`super::order_id`], so a request that is sent again with its key has the same one.
     pub order_id: Uuid,
     pub kind: Kind,
     pub buyer: Arc<str>,

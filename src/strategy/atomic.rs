@@ -25,7 +25,7 @@ pub async fn sell(sale: &Sale) -> Outcome {
         }
         let decision = sale.decide(books);
         if taken {
-            db.write(&ALWAYS, &decision).await?;
+            db.write(&ALWAYS, &decision).await?; // the order, and the same count once more
         }
         db.commit().await?; // with no order written, this rolls back
 

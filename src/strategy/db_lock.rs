@@ -6,7 +6,8 @@
 //! ```
 //!
 //! Choose it for long work that must not keep a transaction open, when Postgres is all you have.
-//! For a sale it is the slow way to use Postgres: three commits in place of one.
+//! For a sale it is the slow way to use Postgres: four commits in place of one, counting the
+//! fence's. A frozen holder's row expires without its knowing, so it needs that fence.
 
 use super::{Outcome, Sale, fenced};
 use crate::backends::LockKind;

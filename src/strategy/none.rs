@@ -13,6 +13,6 @@ use super::{ALWAYS, Outcome, Sale};
 pub async fn sell(sale: &Sale) -> Outcome {
     let mut db = sale.connect().await?;
     let decision = sale.decide(db.read(sale).await?);
-    db.write(&ALWAYS, &decision).await?;
+    db.write(&ALWAYS, &decision).await?; // whatever the row says by now
     Ok(decision.answer())
 }

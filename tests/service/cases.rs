@@ -136,12 +136,14 @@ async fn paging_during_a_sale_repeats_and_misses_nothing() {
     let cluster = shared().await;
     for strategy in safe() {
         let show = Show::new(&cluster, strategy.name, 100).await;
-        let at_start = join_all((0..9).map(|on| show.buy(on, "ana", 1))).await;
+        // A buyer's orders lie side by side, so it takes new buyers to land all over the list.
+        let buy = async |number: usize| show.buy(number, &format!("buyer-{number}"), 1).await;
+        let at_start = join_all((0..9).map(buy)).await;
         let (mut seen, mut next) = (HashSet::new(), Some(Uuid::nil()));
         while let Some(after) = next {
             let path = show.path(&format!("/orders?limit=3&after={after}"));
             let (page, sale) =
-                tokio::join!(show.api(seen.len()).get::<Page<Order>>(&path), show.buy(1, "ben", 1));
+                tokio::join!(show.api(seen.len()).get::<Page<Order>>(&path), buy(9 + seen.len()));
             let page = page.unwrap();
             assert!(sale.outcome() == "placed" && page.items.len() <= 3);
             assert!(page.items.iter().all(|order| seen.insert(order.id)), "an order came twice");
@@ -181,7 +183,7 @@ async fn a_bad_order_names_its_field_and_sells_nothing() {
 #[tokio::test]
 async fn names_and_keys_come_back_as_sent() {
     let cluster = shared().await;
-    // The longest that there can be, and too varied for Postgres to compress in its index.
+    // The longest that there can be, in characters of four bytes.
     let longest: String =
         (0..255).filter_map(|i| char::from_u32(0x20000 + i * 7919 % 40_000)).collect();
     let names = [

@@ -115,7 +115,7 @@ impl Profile {
         let mut random = SmallRng::seed_from_u64(self.seed.rotate_left(32) ^ u64::from(buyer));
         let holds = random.random_bool(self.hold);
         Intent {
-            // Real buyers do not arrive in alphabetical order, which would flatter the index.
+            // Real buyers do not arrive in alphabetical order.
             name: format!("{:08x}-{buyer}", random.random::<u32>()),
             event: random.random_range(0..self.events) as usize,
             quantity: random.random_range(1..=self.max_quantity),
