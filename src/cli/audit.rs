@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use anyhow::Context;
 use comfy_table::Cell;
 use uuid::Uuid;
 
@@ -12,21 +13,27 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Exits with 0 if the books are correct, and with 1 if they are not.")]
 pub struct Args {
-    /// Any instance
+    /// Any instance, such as http://127.0.0.1:8080
     #[arg(long, env = "BOXOFFICE_URL")]
     url: String,
     #[command(flatten)]
     token: AdminToken,
     /// The event to check
+    #[arg(value_parser = an_event_id)]
     event_id: Uuid,
     #[command(flatten)]
     output: Output,
 }
 
+fn an_event_id(text: &str) -> anyhow::Result<Uuid> {
+    text.trim().parse().context("an event's id is a UUID, and GET /events lists them")
+}
+
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let audit: Audit =
-        args.token.api(&args.url)?.get(&format!("/events/{}/audit", args.event_id)).await?;
+    let path = format!("/events/{}/audit", args.event_id);
+    let audit: Audit = args.token.api(&args.url)?.get(&path).await.map_err(AdminToken::advise)?;
     args.output.print(&audit, || {
         let header =
             ["verdict", "capacity", "sold", "held", "remaining", "oversold", "drift", "orders"];

@@ -2,11 +2,12 @@
 
 use std::process::ExitCode;
 
-use super::{instance_count, load::Results, runnable_strategies};
+use super::{instance_count, load::Results, runnable_strategies, strategies::Strategies};
 use crate::{
     lab::{
         cluster::{Cluster, Plan},
         load::Profile,
+        web::counted,
     },
     strategy::Safety,
 };
@@ -17,22 +18,20 @@ pub struct Args {
     #[arg(long, env = "BOXOFFICE_INSTANCES", default_value = "3", value_name = "N", value_parser = instance_count())]
     instances: usize,
     #[command(flatten)]
+    strategies: Strategies,
+    #[command(flatten)]
     results: Results,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.results.report.check()?;
-    let (strategies, profile) = (runnable_strategies()?, Profile::default());
-    eprintln!("Starting throwaway servers and {} instances.", args.instances);
+    let (strategies, profile) = (args.strategies.or(runnable_strategies)?, Profile::default());
+    eprintln!("Starting throwaway servers and {}.", counted(args.instances, "instance"));
     let cluster =
         Cluster::start(Plan::new(std::env::current_exe()?, args.instances).serving(&strategies))
             .await?;
     let instances = cluster.apis()?;
 
-    eprintln!(
-        "Sending {} buyers after {} tickets, under each strategy.",
-        profile.buyers, profile.tickets
-    );
     let mut sales = Vec::new();
     for strategy in strategies {
         if strategy.safety == Safety::OneInstance && instances.len() > 1 {

@@ -13,6 +13,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Exits with 1 if an ordering breaks the strategy's promise.")]
 pub struct Args {
     /// The strategy whose code both buyers run, such as none, mutex or row-lock
     #[arg(env = "BOXOFFICE_STRATEGY", value_parser = strategy::find)]

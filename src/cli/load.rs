@@ -8,28 +8,36 @@ use super::{
     exit_code,
     output::{Output, progress_bar},
     report::Report,
+    strategies::Strategies,
 };
 use crate::{
-    http::StrategyInfo,
+    http::{Problem, StrategyInfo},
     lab::{
         api::Api,
         cluster::Cluster,
         load::{FlashSale, Profile},
         table,
+        web::counted,
     },
     strategy::{self, Strategy},
 };
 
+const EXAMPLE: &str = "\
+Example, with `boxoffice up` running:
+  boxoffice load --url http://127.0.0.1:8080 --strategy none row-lock batch
+
+The events that it creates stay in the instances' database.";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
 pub struct Args {
     /// The instances, or a balancer in front of them
     #[arg(long, env = "BOXOFFICE_URL", required = true, num_args = 1.., value_delimiter = ',')]
     url: Vec<String>,
     #[command(flatten)]
     token: AdminToken,
-    /// The strategies to test [default: all that the instances offer]
-    #[arg(long, env = "BOXOFFICE_STRATEGY", num_args = 1.., value_delimiter = ',', value_name = "NAME", value_parser = strategy::find)]
-    strategy: Vec<&'static Strategy>,
+    #[command(flatten)]
+    strategies: Strategies,
     /// A TOML file with the shape of the test. The four flags below override it
     #[arg(long, env = "BOXOFFICE_PROFILE", value_name = "FILE")]
     profile: Option<PathBuf>,
@@ -42,7 +50,7 @@ pub struct Args {
     /// Connections over all instances [default: 128]
     #[arg(long, env = "BOXOFFICE_CONNECTIONS", value_name = "N")]
     connections: Option<u32>,
-    /// Buyers per second [default: all are released together]
+    /// Buyers per second [default: as fast as they are answered]
     #[arg(long, env = "BOXOFFICE_RATE", value_name = "N")]
     rate: Option<u32>,
     #[command(flatten)]
@@ -66,6 +74,16 @@ impl AdminToken {
     pub fn api(&self, url: &str) -> anyhow::Result<Api> {
         Api::new(url, self.admin_token.as_deref().map(str::trim).filter(|token| !token.is_empty()))
     }
+
+    /// The API's own advice is about a header, which the user of a command does not write.
+    pub fn advise(error: anyhow::Error) -> anyhow::Error {
+        match error.downcast_ref() {
+            Some(Problem { status: 401 | 403, .. }) => {
+                error.context("set BOXOFFICE_ADMIN_TOKEN to the instances' admin token")
+            }
+            _ => error,
+        }
+    }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -82,16 +100,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let instances: Vec<Api> =
         args.url.iter().map(|url| args.token.api(url)).collect::<Result<_, _>>()?;
-    let mut strategies =
-        if args.strategy.is_empty() { strategy::ALL.to_vec() } else { args.strategy.clone() };
+    let mut strategies = args.strategies.or(|| Ok(strategy::ALL.to_vec()))?;
     for instance in &instances {
         let offers: Vec<StrategyInfo> =
             instance.get("/strategies").await.context("--url must lead to a running instance")?;
         for StrategyInfo { name, reason, .. } in offers.iter().filter(|offer| !offer.available) {
-            if args.strategy.iter().any(|asked| asked.name == name) {
-                anyhow::bail!("{}: {}", instance.url(), reason.as_deref().unwrap_or(name));
-            }
-            strategies.retain(|strategy| strategy.name != name);
+            let Some(index) = strategies.iter().position(|strategy| strategy.name == name) else {
+                continue;
+            };
+            let why = format!("{}: {}", instance.url(), reason.as_deref().unwrap_or(name));
+            anyhow::ensure!(args.strategies.named.is_empty(), why);
+            eprintln!("Leaving out `{name}`. {why}");
+            strategies.remove(index);
         }
     }
     let sales: Vec<_> = strategies.into_iter().map(|strategy| (strategy, &instances[..])).collect();
@@ -114,10 +134,17 @@ impl Results {
         profile: &Profile,
         cluster: Option<&Cluster>,
     ) -> anyhow::Result<ExitCode> {
+        let tickets = u64::from(profile.tickets) * u64::from(profile.events);
+        eprintln!(
+            "Sending {} after {}, under each strategy.",
+            counted(profile.buyers as usize, "buyer"),
+            counted(tickets as usize, "ticket")
+        );
         let mut rows = Vec::new();
         for (strategy, instances) in sales {
             let sale = FlashSale::prepare(instances, strategy, profile)
                 .await
+                .map_err(AdminToken::advise)
                 .context("cannot create the event")?;
             rows.push(FlashSale { progress: progress_bar(strategy.name)?, ..sale }.run().await?);
         }

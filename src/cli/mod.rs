@@ -45,6 +45,7 @@ struct Cli {
         env = "BOXOFFICE_LOG_FORMAT",
         global = true,
         default_value = "text",
+        value_name = "FORMAT",
         help_heading = "Process"
     )]
     log_format: LogFormat,
@@ -71,6 +72,14 @@ enum Command {
     Demo(demo::Args),
     /// Keep a throwaway cluster running, with the API and the web page at one address
     Up(up::Args),
+    /// Replay the classic locking failures step by step, broken and then fixed
+    Scenario(scenario::Args),
+    /// Run every ordering of two buyers' steps for the last ticket
+    Explore(explore::Args),
+    /// Sell through random faults on a throwaway cluster, and audit the result
+    Chaos(chaos::Args),
+    /// Measure each strategy against Postgres's own rate
+    Bench(bench::Args),
     /// Run one instance of the service
     Serve(Box<serve::Args>),
     /// Run a flash sale against running instances, and audit it
@@ -79,14 +88,6 @@ enum Command {
     Audit(audit::Args),
     /// Run a command while holding a distributed lock
     Lock(lock::Args),
-    /// Sell through random faults on a throwaway cluster, and audit the result
-    Chaos(chaos::Args),
-    /// Measure each strategy against Postgres's own rate
-    Bench(bench::Args),
-    /// Replay the classic locking failures step by step, broken and then fixed
-    Scenario(scenario::Args),
-    /// Run every ordering of two buyers' steps for the last ticket
-    Explore(explore::Args),
 }
 
 pub fn main() -> ExitCode {

@@ -14,7 +14,7 @@ use crate::lab::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The scenarios to play [default: all]
+    /// The scenarios to play, as --list names them [default: all]
     #[arg(env = "BOXOFFICE_SCENARIO", value_name = "NAME", value_delimiter = ',', value_parser = scenario::find)]
     names: Vec<&'static Scenario>,
     /// List the scenarios, and play none

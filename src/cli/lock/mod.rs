@@ -27,20 +27,26 @@ const LONGEST_SESSION: Duration = Duration::from_secs(10);
 /// How long to stay for a release that goes on in the background.
 const SETTLE: Duration = Duration::from_millis(500);
 
+const EXAMPLE: &str = "\
+Example:
+  REDIS_URL=redis://127.0.0.1 boxoffice lock --backend redis --wait 1min backup -- ./backup.sh
+
+Exits as the command did, or with 75 if the lock was not had or was lost.";
+
 #[derive(clap::Args)]
-#[command(after_help = "Exits as the command did, or with 75 if the lock was not had or was lost.")]
+#[command(after_help = EXAMPLE)]
 pub struct Args {
     /// Where the lock lives
     #[arg(long, env = "BOXOFFICE_BACKEND")]
     backend: LockKind,
-    /// How long to wait for the lock
-    #[arg(long, env = "BOXOFFICE_WAIT", default_value = "0s", value_parser = a_wait_or_none)]
+    /// How long to wait for the lock, such as 500ms or 1min
+    #[arg(long, env = "BOXOFFICE_WAIT", default_value = "0s", value_name = "DURATION", value_parser = a_wait_or_none)]
     wait: Duration,
     /// End the lock, and the command, after this time [default: renew it while the command runs]
-    #[arg(long, env = "BOXOFFICE_LEASE", value_parser = a_wait)]
+    #[arg(long, env = "BOXOFFICE_LEASE", value_name = "DURATION", value_parser = a_wait)]
     lease: Option<Duration>,
     /// Without --lease: how long the lock outlives a holder that dies
-    #[arg(long, env = "BOXOFFICE_WATCHDOG", default_value = "30s", value_parser = a_wait)]
+    #[arg(long, env = "BOXOFFICE_WATCHDOG", default_value = "30s", value_name = "DURATION", value_parser = a_wait)]
     watchdog: Duration,
     /// Share the lock with other readers (ZooKeeper only)
     #[arg(long, env = "BOXOFFICE_SHARED", value_parser = BoolishValueParser::new())]
