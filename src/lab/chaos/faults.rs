@@ -103,7 +103,10 @@ impl Victims {
                 let mut suffered = Vec::new();
                 for (calm, fault, length) in schedule {
                     sleep(calm).await;
-                    if victim.suffer(fault, length).await? {
+                    let struck = Instant::now();
+let took_effect = victim.suffer(fault, length).await?;
+tracing::debug!(victim = victim.name, ?fault, lasted = ?struck.elapsed(), "healed");
+if took_effect {
                         suffered.push(format!("{}: {fault:?}", victim.name));
                     }
                 }
@@ -197,7 +200,10 @@ async fn keep_restarting(server: &mut Process) -> anyhow::Result<()> {
     let give_up = Instant::now() + Duration::from_secs(60);
     loop {
         match server.restart().await {
-            Err(_) if Instant::now() < give_up => sleep(Duration::from_millis(100)).await,
+            Err(error) if Instant::now() < give_up => {
+                tracing::debug!("{error:#}");
+                sleep(Duration::from_millis(100)).await;
+            }
             started => return started,
         }
     }

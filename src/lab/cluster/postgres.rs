@@ -53,6 +53,8 @@ impl Process {
                     .arg(path.join("data"))
                     .args(["-h127.0.0.1", &format!("-p{port}")]);
                 command.args(["-cunix_socket_directories=", "-cmax_connections=300"]);
+                // Postgres does not exit while a client that it is turning away stays silent.
+                command.arg("-cauthentication_timeout=5s");
                 Ok(command)
             }),
             answers: |url| Box::pin(async move { PgConnection::connect(&url).await.is_ok() }),
