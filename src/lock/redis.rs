@@ -8,7 +8,9 @@ use std::{sync::LazyLock, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use redis::Script;
+use tokio::time::{Instant, sleep_until};
 
 use super::{Attempt, Backend, Claim, LockError, Locks, RedisLink};
 
@@ -33,17 +35,17 @@ static RENEW: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-/// A user who may not publish can still release: waiters poll too.
+/// Returns nil for anyone but the owner, else how many clients heard of a release. A user who may
+/// not publish can still release: waiters poll too.
 static SET_HOLDS: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
-        "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return 0 end
+        "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return nil end
          if ARGV[2] == '0' then
              redis.call('del', KEYS[1])
-             redis.pcall('publish', ARGV[3], 0)
-         else
-             redis.call('hset', KEYS[1], ARGV[1], ARGV[2])
+             return tonumber(redis.pcall('publish', ARGV[3], 0)) or 0
          end
-         return 1",
+         redis.call('hset', KEYS[1], ARGV[1], ARGV[2])
+         return 0",
     )
 });
 
@@ -57,11 +59,21 @@ static HOLDER: LazyLock<Script> = LazyLock::new(|| {
 impl Locks {
     /// Reentrant locks on one Redis server, in Redisson's layout.
     pub fn redis(url: &str) -> anyhow::Result<Self> {
-        Ok(Self::new(RedisLock(RedisLink::new(url)?)))
+        Ok(Self::new(RedisLock::new(RedisLink::new(url)?)))
     }
 }
 
-pub(super) struct RedisLock(pub RedisLink);
+pub(super) struct RedisLock {
+    link: RedisLink,
+    /// A lock that this process leaves to others, and until when.
+    standing_back: Mutex<Option<(String, Instant)>>,
+}
+
+impl RedisLock {
+    pub fn new(link: RedisLink) -> Self {
+        Self { link, standing_back: Mutex::default() }
+    }
+}
 
 fn channel(name: &str) -> String {
     match name.contains('{') {
@@ -73,16 +85,24 @@ fn channel(name: &str) -> String {
 #[async_trait]
 impl Backend for RedisLock {
     async fn acquire(&self, claim: &Claim) -> Result<Attempt, LockError> {
+        let standing_back = self.standing_back.lock().clone();
+        if let Some((_, until)) =
+            standing_back.filter(|(name, until)| *name == claim.name && *until > Instant::now())
+        {
+            sleep_until(until).await;
+        }
         // Listen before trying, so that a release just after the attempt is not missed.
         let channel = channel(&claim.name);
-        let releases = self.0.listen(&channel);
-        let reply: Option<i64> =
-            self.0.script(ACQUIRE.key(&claim.name).arg(&claim.owner).arg(claim.lease_ms())).await?;
+        let releases = self.link.listen(&channel);
+        let reply: Option<i64> = self
+            .link
+            .script(ACQUIRE.key(&claim.name).arg(&claim.owner).arg(claim.lease_ms()))
+            .await?;
         let Some(ms_to_live) = reply else {
             return Ok(Attempt::Granted { lost: None });
         };
 
-        let link = self.0.clone();
+        let link = self.link.clone();
         let wake = async move {
             match releases {
                 Some(mut releases) => drop(releases.changed().await),
@@ -97,18 +117,26 @@ impl Backend for RedisLock {
     }
 
     async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
-        self.0.script(RENEW.key(&claim.name).arg(&claim.owner).arg(claim.lease_ms())).await
+        self.link.script(RENEW.key(&claim.name).arg(&claim.owner).arg(claim.lease_ms())).await
     }
 
     async fn set_holds(&self, claim: &Claim, holds: u32) -> Result<bool, LockError> {
-        self.0
-            .script(
-                SET_HOLDS.key(&claim.name).arg(&claim.owner).arg(holds).arg(channel(&claim.name)),
-            )
-            .await
+        let channel = channel(&claim.name);
+        let heard_by: Option<usize> = self
+            .link
+            .script(SET_HOLDS.key(&claim.name).arg(&claim.owner).arg(holds).arg(&channel))
+            .await?;
+        // The process that releases is awake, so its own waiters would win for seconds on end. Now and
+        // then they stand back, if another process is waiting too.
+        let own = usize::from(self.link.listen(&channel).is_some());
+        if heard_by > Some(own) && rand::random_ratio(1, 16) {
+            let until = Instant::now() + Duration::from_millis(1);
+            *self.standing_back.lock() = Some((claim.name.clone(), until));
+        }
+        Ok(heard_by.is_some())
     }
 
     async fn holder(&self, name: &str) -> Result<Option<String>, LockError> {
-        self.0.script(&HOLDER.key(name)).await
+        self.link.script(&HOLDER.key(name)).await
     }
 }

@@ -38,7 +38,7 @@ impl Locks {
             distinct.len()
         );
         let servers = distinct.into_iter().map(|url| {
-            let lock = RedisLock(RedisLink::with_timeout(url, SERVER_TIMEOUT)?);
+            let lock = RedisLock::new(RedisLink::with_timeout(url, SERVER_TIMEOUT)?);
             Ok(Arc::new(Server { lock, down: AtomicBool::new(false), latest: Mutex::default() }))
         });
         Ok(Self::new(Redlock(servers.collect::<anyhow::Result<_>>()?)))

@@ -51,6 +51,6 @@ impl Backend for SetNx {
     }
 
     async fn holder(&self, name: &str) -> Result<Option<String>, LockError> {
-        RedisLock(self.0.clone()).holder(name).await
+        RedisLock::new(self.0.clone()).holder(name).await
     }
 }
