@@ -28,7 +28,7 @@ pub struct Stock {
 #[derive(Clone, Debug)]
 pub struct Books {
     pub stock: Stock,
-    /// The buyers' earlier orders: all of them if there is a limit, else those with the same keys.
+    /// The buyers' earlier orders: those with the same keys and, under a limit, all with tickets.
     /// One may be listed twice.
     pub earlier: Vec<Order>,
 }

@@ -27,7 +27,7 @@ pub struct Statement {
 
 /// Reads each event's row and its buyers' earlier orders, in one snapshot.
 ///
-/// Under a limit it needs all of a buyer's orders, and otherwise only the one with the same key.
+/// It needs the order with the same key and, under a limit, the buyer's others that have tickets.
 /// `OFFSET 0` keeps the planner to one index probe per request, whatever its statistics say.
 #[rustfmt::skip]
 macro_rules! read {
@@ -53,6 +53,7 @@ macro_rules! read {
                      WHERE event_id = e.id
                        AND id >= CASE WHEN e.max_per_buyer IS NULL THEN asked.id ELSE asked.low END
                        AND id <= CASE WHEN e.max_per_buyer IS NULL THEN asked.id ELSE asked.high END
+                       AND (id = asked.id OR status IN ('held', 'confirmed'))
                      OFFSET 0
                  ) found
              ) earlier ON true"
