@@ -54,7 +54,9 @@ impl Server {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum LockKind {
+    #[value(alias = "db-lock")]
     Postgres,
+    #[value(alias = "redis-lock")]
     Redis,
     RedisSetnx,
     Redlock,
@@ -87,7 +89,7 @@ impl Addresses {
     pub fn require(&self, server: Server) -> anyhow::Result<&str> {
         self.get(server).with_context(|| {
             format!(
-                "{} is not set: point it at a server, or let `boxoffice up` start some",
+                "{} is not set: point it at a server (`boxoffice up` needs none)",
                 server.variable()
             )
         })

@@ -36,7 +36,7 @@ pub struct Settings {
     pub tokens: Tokens,
 
     /// How long a request may wait for its turn or a lock before it gets a 503
-    #[arg(long, env = "BOXOFFICE_DEADLINE", help_heading = "Limits", default_value = "5s", value_parser = a_wait)]
+    #[arg(long, env = "BOXOFFICE_DEADLINE", help_heading = "Limits", default_value = "5s", value_name = "DURATION", value_parser = a_wait)]
     pub deadline: Duration,
     /// How many writes may wait at once; more get a 503
     #[arg(
@@ -56,8 +56,8 @@ pub struct Settings {
         value_name = "N"
     )]
     pub max_connections: std::num::NonZeroU32,
-    /// How long a client may be idle, or take over sending a request's head
-    #[arg(long, env = "BOXOFFICE_CLIENT_TIMEOUT", help_heading = "Limits", default_value = "30s", value_parser = a_wait)]
+    /// How long a client may be idle, or take to send a request's head
+    #[arg(long, env = "BOXOFFICE_CLIENT_TIMEOUT", help_heading = "Limits", default_value = "30s", value_name = "DURATION", value_parser = a_wait)]
     pub client_timeout: Duration,
     /// Postgres connections for work on single events. Up to 11 more serve everything else
     #[arg(

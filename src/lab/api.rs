@@ -70,6 +70,8 @@ impl Api {
     pub fn new(url: &str, token: Option<&str>) -> anyhow::Result<Self> {
         const EXPECTED: &str = "an instance's URL must look like http://127.0.0.1:8080";
         let url = url.trim();
+        // A bare port would be read as an IP address in one number, and be sent the token.
+        anyhow::ensure!(url.parse::<u32>().is_err(), EXPECTED);
         let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
         let url = url::Url::parse(&url).context(EXPECTED)?;
         anyhow::ensure!(

@@ -136,6 +136,10 @@ impl<'a> Session<'a> {
         let written = sale::write(&mut self.db, statement, decisions).await?;
         self.has_written |= !written.is_empty();
         let (point, belief) = match (written.is_empty(), self.db.in_transaction()) {
+            (true, _) if statement.condition.contains("fence") => (
+                Point::Rejected,
+                "my token or my version is not the latest, so nothing was written",
+            ),
             (true, _) => {
                 (Point::Rejected, "the row has changed or is locked, so nothing was written")
             }

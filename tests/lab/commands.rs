@@ -159,6 +159,8 @@ async fn bad_usage_exits_2_and_names_the_cause() {
         ),
         (format!("audit {urls} {}", uuid::Uuid::nil()), "no event has this id"),
         ("demo --instances 0".into(), "--instances"),
+        // 127.0.0.1 as one number, which is how a bare port would be read.
+        ("load --url 2130706433".into(), "must look like http://"),
     ];
     for (words, cause) in cases {
         let output = boxoffice(&words).output().await.unwrap();

@@ -81,11 +81,9 @@ impl Profile {
             ("events", self.events, 1..=100_000),
             ("connections", self.connections, 1..=20_000),
             ("rate", self.rate.unwrap_or(1), 1..=10_000_000),
-            (
-                "max_quantity",
-                self.max_quantity,
-                1..=self.max_per_buyer.unwrap_or(1_000_000_000).max(1),
-            ),
+            ("hold_seconds", self.hold_seconds, 1..=2_592_000),
+            ("max_per_buyer", self.max_per_buyer.unwrap_or(1), 1..=1_000_000_000),
+            ("max_quantity", self.max_quantity, 1..=1_000_000_000),
         ];
         for (name, value, allowed) in counts {
             ensure!(
@@ -95,6 +93,11 @@ impl Profile {
                 allowed.end()
             );
         }
+        ensure!(
+            self.max_per_buyer.is_none_or(|limit| self.max_quantity <= limit),
+            "max_quantity must not be above max_per_buyer"
+        );
+        ensure!(self.duration != Some(Duration::ZERO), "duration must be longer than 0s");
         let shares = [
             ("double_click", self.double_click),
             ("hold", self.hold),
