@@ -108,9 +108,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             let Some(index) = strategies.iter().position(|strategy| strategy.name == name) else {
                 continue;
             };
-            let why = format!("{}: {}", instance.url(), reason.as_deref().unwrap_or(name));
-            anyhow::ensure!(args.strategies.named.is_empty(), why);
-            eprintln!("Leaving out `{name}`. {why}");
+            let why = reason.as_deref().unwrap_or(name).trim_start_matches("strategy: ");
+            anyhow::ensure!(args.strategies.named.is_empty(), "{}: {why}", instance.url());
+            eprintln!("Left out for {}: {why}.", instance.url());
             strategies.remove(index);
         }
     }

@@ -111,9 +111,16 @@ pub fn main() -> ExitCode {
         .map_err(anyhow::Error::from)
         .and_then(|runtime| runtime.block_on(run(cli.command)))
         .unwrap_or_else(|error| {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", causes(&error));
             ExitCode::from(2)
         })
+}
+
+/// Like `{error:#}`, less the causes that a library has already put into its own message.
+fn causes(error: &anyhow::Error) -> String {
+    let mut causes: Vec<String> = error.chain().map(ToString::to_string).collect();
+    causes.dedup_by(|cause, effect| effect.ends_with(cause.as_str()));
+    causes.join(": ")
 }
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {

@@ -134,6 +134,6 @@ async fn supervise(words: &[OsString], guard: &Guard, signals: &mut Signals) -> 
     }
     command.stop().await;
     terminal.and_then(|terminal| terminal.restore().ok());
-    eprintln!("The lock was lost, so the command was stopped.");
+    eprintln!("The lock was lost or its lease ended, so the command was stopped.");
     Ok(NOT_HAD)
 }
