@@ -144,7 +144,7 @@ async fn a_lost_reply_is_unknown_only_at_the_commit_and_the_key_resolves_it() {
     for strategy in safe() {
         let mut outcomes = Vec::new();
         // The status marks the write, which some strategies commit by itself.
-        for marker in [&b"confirmed"[..], b"COMMIT"] {
+        for marker in [&b"\x09confirmed"[..], b"COMMIT"] {
             let mut show = Show::new(&cluster, strategy.name, 1).await;
             show.apis.insert(1, api.clone());
             proxy.lose_next_reply_to(&[marker]);

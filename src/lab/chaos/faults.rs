@@ -27,8 +27,8 @@ const VICTIMS_PER_STORM: usize = 6;
 const FAULTS_PER_VICTIM: usize = 3;
 /// Longer than a lock's lease, and than Postgres waits for an idle transaction.
 const LONG_FAULT: Duration = Duration::from_millis(3500);
-/// A COMMIT, or the status of an order in a write that commits by itself.
-const COMMITS: [&[u8]; 2] = [b"COMMIT", b"confirmed"];
+/// A COMMIT, or a write that commits by itself, known by its order's status as a bound value.
+const COMMITS: [&[u8]; 2] = [b"COMMIT", b"\x09confirmed"];
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {

@@ -50,7 +50,7 @@ pub async fn run(
     let mut victims = Victims::start(plan.serving(strategies)).await?;
     let instances = victims.cluster.apis()?;
     let profile = Profile {
-        tickets: 300,
+        tickets: 100,
         buyers: 10_000_000,
         connections: 6,
         rate: Some(100),
@@ -83,7 +83,7 @@ pub async fn run(
         while started.elapsed() < length {
             victims.storm(&mut random, &mut tally).await?;
             // Some releases last through the next storm, and some sell out in it.
-            let tickets = random.random_range(20..500);
+            let tickets = random.random_range(30..150);
             let resumed =
                 join_all(sales.iter().map(|sale| release_and_wait_for_a_sale(sale, tickets))).await;
             slowest
