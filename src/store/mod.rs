@@ -46,9 +46,16 @@ impl Store {
 
 /// Applies the migrations up to `version`. Instances that start together take turns on a lock.
 pub async fn migrate(url: &str, version: i64) -> anyhow::Result<()> {
-    let mut connection = pool::connect(&pool::parse(url)?)
-        .await
-        .context("cannot reach Postgres: check that it runs, and that DATABASE_URL is right")?;
+    let mut connection = pool::connect(&pool::parse(url)?).await.map_err(|error| {
+        match error.as_database_error() {
+            Some(refusal) => {
+                anyhow::anyhow!("Postgres refused DATABASE_URL: {}", refusal.message())
+            }
+            None => anyhow::Error::new(error).context(
+                "cannot reach Postgres: check that it runs, and that DATABASE_URL is right",
+            ),
+        }
+    })?;
     let mut migrator = sqlx::migrate!();
     // In a rolling restart, the old release meets the migrations of the new one.
     migrator.set_ignore_missing(true);
