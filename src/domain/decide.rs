@@ -24,6 +24,13 @@ pub struct Stock {
     pub read_at: DateTime<Utc>,
 }
 
+impl Stock {
+    /// The strategy that must handle this request: its own if it names one, else the event's.
+    pub fn strategy_for(&self, request: &Request) -> &str {
+        request.strategy.unwrap_or(&self.strategy)
+    }
+}
+
 /// All that a decision rests on, from one snapshot.
 #[derive(Clone, Debug)]
 pub struct Books {

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Always in the order of their ids, so that two transactions cannot deadlock.
-pub const LOCK: &str = "SELECT FROM events WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE";
+const LOCK: &str = "SELECT FROM events WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE";
 
 /// For work on many events, which gives up soon so that one blocked event cannot stall the rest.
 pub const BEGIN_IMPATIENTLY: &str = "BEGIN; SET LOCAL lock_timeout = '100ms'";

@@ -51,7 +51,7 @@ async fn batch_of_one(sale: &Sale) -> Outcome {
 
 /// Requests come here first when their event's strategy is not known, and some have to go on.
 fn belongs_here(request: &Request, stock: &Stock) -> bool {
-    request.strategy.unwrap_or(&stock.strategy) == DEFAULT.name
+    stock.strategy_for(request) == DEFAULT.name
 }
 
 /// A decision for each group whose event exists.

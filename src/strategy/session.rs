@@ -77,7 +77,7 @@ impl<'a> Session<'a> {
             .pop()
             .flatten()
             .ok_or(Fault::NoSuchEvent)?;
-        match sale.request.strategy.unwrap_or(&books.stock.strategy) == sale.strategy {
+        match books.stock.strategy_for(&sale.request) == sale.strategy {
             true => Ok(books),
             false => Err(Fault::OtherStrategy(books.stock.strategy)),
         }
