@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     fault::Fault,
-    lock::{Lease, Locks, RedisLink},
+    lock::{
+        Lease, LockError, Locks, RedisLink,
+        source::{self, Source},
+    },
     store::Store,
 };
 
@@ -72,6 +75,17 @@ impl LockKind {
             Self::Zookeeper => Server::ZooKeeper,
         }
     }
+
+    /// The files that hold this lock's own commands.
+    pub const fn sources(self) -> &'static [Source] {
+        match self {
+            Self::Postgres => &[source::POSTGRES],
+            Self::Redis => &[source::REDIS],
+            Self::RedisSetnx => &[source::SETNX],
+            Self::Redlock => &[source::REDIS, source::REDLOCK],
+            Self::Zookeeper => &[source::ZOOKEEPER],
+        }
+    }
 }
 
 impl Addresses {
@@ -107,7 +121,9 @@ impl Addresses {
             }
             LockKind::Zookeeper => Ok(Locks::zookeeper(address, timeout)),
         };
-        locks.context(kind.server().variable())
+        let locks = locks.context(kind.server().variable())?;
+        locks.backend().check_servers().await.context(kind.server().variable())?;
+        Ok(locks)
     }
 }
 
@@ -143,6 +159,12 @@ impl Backends {
 
     pub fn redis(&self) -> Result<&RedisLink, Fault> {
         self.redis.as_ref().ok_or_else(|| not_configured(Server::Redis))
+    }
+}
+
+impl From<LockError> for Fault {
+    fn from(error: LockError) -> Self {
+        Self::Unavailable(error.0)
     }
 }
 

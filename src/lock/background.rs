@@ -21,6 +21,6 @@ pub(super) fn spawn<T: Send + 'static>(
 
 /// Waits up to `limit` for the releases that are still under way in this process. Call it before
 /// exiting, or those locks stay taken until they expire.
-pub async fn settle(limit: Duration) {
+pub async fn finish_releases(limit: Duration) {
     timeout(limit, TASKS.wait()).await.ok();
 }

@@ -4,14 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{
     runtime::Handle,
-    sync::Mutex,
-    time::{Instant, sleep, sleep_until, timeout_at},
+    sync::{Mutex, watch},
+    time::{Instant, sleep},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Backend, Claim, Lease, LockError, Signal, background, or_never};
-
-const RETRY_RENEWAL: Duration = Duration::from_millis(100);
+use super::{
+    backend::{Backend, LockError, Signal, or_never},
+    background,
+    claim::{Claim, Lease},
+    watchdog,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Release {
@@ -32,6 +35,7 @@ struct Held {
     claim: Claim,
     holds: Mutex<u32>,
     lost: CancellationToken,
+    trusted_until: watch::Receiver<Instant>,
     watchdog: AbortOnDropHandle<()>,
     runtime: Handle,
 }
@@ -44,11 +48,13 @@ impl Guard {
         loss: Option<Signal>,
     ) -> Self {
         let lost = CancellationToken::new();
+        let (trust, trusted_until) =
+            watch::channel(watchdog::trusted_until(&*backend, &claim, asked_at));
         let watchdog = tokio::spawn({
-            let (backend, claim, lost) = (backend.clone(), claim.clone(), lost.clone());
+            let (backend, claim, lost) = (backend.clone(), claim.unrecorded(), lost.clone());
             async move {
                 tokio::select! {
-                    () = keep(&*backend, &claim, asked_at) => {}
+                    () = watchdog::keep(&*backend, &claim, asked_at, trust) => {}
                     () = or_never(loss) => {}
                 }
                 lost.cancel();
@@ -58,7 +64,7 @@ impl Guard {
         });
         let watchdog = AbortOnDropHandle::new(watchdog);
         let (holds, runtime) = (Mutex::new(1), Handle::current());
-        let held = Arc::new(Held { backend, claim, holds, lost, watchdog, runtime });
+        let held = Arc::new(Held { backend, claim, holds, lost, trusted_until, watchdog, runtime });
         Self { held, released: false }
     }
 
@@ -74,6 +80,39 @@ impl Guard {
     /// Whether [`Guard::lost`] has completed.
     pub fn is_lost(&self) -> bool {
         self.held.lost.is_cancelled()
+    }
+
+    /// How long the lock is sure to last if no renewal gets through.
+    pub fn time_left(&self) -> Duration {
+        match self.is_lost() {
+            true => Duration::ZERO,
+            false => self.held.trusted_until.borrow().saturating_duration_since(Instant::now()),
+        }
+    }
+
+    /// Like [`Guard::lost`], but `notice` before the time runs out: for work that needs that long
+    /// to stop.
+    pub async fn about_to_be_lost(&self, notice: Duration) {
+        while self.time_left() > notice {
+            tokio::select! {
+                () = self.lost() => {}
+                () = sleep(self.time_left().saturating_sub(notice)) => {}
+            }
+        }
+    }
+
+    /// Asks the servers whether the lock is still held, and so has been all along. A key or a row
+    /// that was deleted would otherwise only show at the next renewal.
+    pub async fn confirm(&self) -> Result<bool, LockError> {
+        let Held { backend, claim, holds, lost, .. } = &*self.held;
+        let is_held = match claim.lease {
+            Lease::Renewed(_) => backend.renew(claim).await?,
+            Lease::Fixed(_) => backend.set_holds(claim, *holds.lock().await).await?,
+        };
+        if !is_held {
+            lost.cancel();
+        }
+        Ok(is_held)
     }
 
     /// Takes the lock once more for the same owner, or returns `None` if it has been lost.
@@ -116,33 +155,6 @@ impl Held {
         match self.backend.set_holds(&self.claim, *holds).await? {
             true => Ok(Release::Released),
             false => Ok(Release::NotHeld),
-        }
-    }
-}
-
-/// Returns when the lock can no longer be relied on. A lease counts from when it was asked for,
-/// because the server started it at some unknown time after that.
-async fn keep(backend: &dyn Backend, claim: &Claim, mut asked_at: Instant) {
-    let lease = backend.trusted_part(claim.lease.duration());
-    if let Lease::Fixed(_) = claim.lease {
-        return sleep_until(asked_at + lease).await;
-    }
-    loop {
-        sleep_until(asked_at + lease / 3).await;
-        match timeout_at(asked_at + lease, renew(backend, claim)).await {
-            Ok(Some(renewed_at)) => asked_at = renewed_at,
-            Ok(None) | Err(_) => return,
-        }
-    }
-}
-
-/// Asks until the server answers. `None` if the lock is not ours any more.
-async fn renew(backend: &dyn Backend, claim: &Claim) -> Option<Instant> {
-    loop {
-        let asked_at = Instant::now();
-        match backend.renew(claim).await {
-            Ok(held) => return held.then_some(asked_at),
-            Err(_) => sleep(RETRY_RENEWAL).await,
         }
     }
 }

@@ -4,57 +4,75 @@
 //! Each step is one Lua script, so nothing can happen between the owner check and the change.
 //! A key of another type, such as the string that redis-py's `Lock` sets, counts as held.
 
-use std::{sync::LazyLock, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use redis::Script;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Attempt, Backend, Claim, LockError, Locks, RedisLink};
+use super::{
+    backend::{Attempt, Backend, LockError},
+    claim::Claim,
+    client::Locks,
+    lua::{Eval, Lua},
+    redis_link::RedisLink,
+};
+
+/// Returns nil for a grant, else the holder's time to live.
+static ACQUIRE: Lua = Lua::new(
+    "acquire",
+    "if redis.call('exists', KEYS[1]) == 1 and redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then
+         return redis.call('pttl', KEYS[1])
+     end
+     redis.call('hsetnx', KEYS[1], ARGV[1], 1)
+     redis.call('pexpire', KEYS[1], ARGV[2])",
+);
+
+static RENEW: Lua = Lua::new(
+    "renew",
+    "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return 0 end
+     return redis.call('pexpire', KEYS[1], ARGV[2])",
+);
+
+/// Returns nil for anyone but the owner, else how many clients heard of it. A user who may not
+/// publish can still release: waiters poll too.
+static RELEASE: Lua = Lua::new(
+    "release",
+    "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return nil end
+     redis.call('del', KEYS[1])
+     return tonumber(redis.pcall('publish', ARGV[2], 0)) or 0",
+);
+
+static SET_HOLDS: Lua = Lua::new(
+    "set holds",
+    "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return nil end
+     return redis.call('hset', KEYS[1], ARGV[1], ARGV[2])",
+);
+
+static HOLDER: Lua = Lua::new(
+    "holder",
+    "if redis.call('type', KEYS[1]).ok == 'string' then return redis.call('get', KEYS[1]) end
+     return redis.call('hkeys', KEYS[1])[1]",
+);
 
 /// The longest that a waiter sleeps if no message comes.
 const POLL: Duration = Duration::from_millis(200);
 
-/// Returns nil for a grant, else the holder's time to live.
-static ACQUIRE: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(
-        "if redis.call('exists', KEYS[1]) == 1 and redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then
-             return redis.call('pttl', KEYS[1])
-         end
-         redis.call('hset', KEYS[1], ARGV[1], 1)
-         redis.call('pexpire', KEYS[1], ARGV[2])",
-    )
-});
+pub(super) fn acquire(claim: &Claim) -> Eval {
+    ACQUIRE.on(&claim.name, (&claim.owner, claim.lease_ms()))
+}
 
-static RENEW: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(
-        "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return 0 end
-         return redis.call('pexpire', KEYS[1], ARGV[2])",
-    )
-});
+pub(super) fn renew(claim: &Claim) -> Eval {
+    RENEW.on(&claim.name, (&claim.owner, claim.lease_ms()))
+}
 
-/// Returns nil for anyone but the owner, else how many clients heard of a release. A user who may
-/// not publish can still release: waiters poll too.
-static SET_HOLDS: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(
-        "if redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then return nil end
-         if ARGV[2] == '0' then
-             redis.call('del', KEYS[1])
-             return tonumber(redis.pcall('publish', ARGV[3], 0)) or 0
-         end
-         redis.call('hset', KEYS[1], ARGV[1], ARGV[2])
-         return 0",
-    )
-});
-
-static HOLDER: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(
-        "if redis.call('type', KEYS[1]).ok == 'string' then return redis.call('get', KEYS[1]) end
-         return redis.call('hkeys', KEYS[1])[1]",
-    )
-});
+pub(super) fn set_holds(claim: &Claim, holds: u32) -> Eval {
+    match holds {
+        0 => RELEASE.on(&claim.name, (&claim.owner, channel(&claim.name))),
+        _ => SET_HOLDS.on(&claim.name, (&claim.owner, holds)),
+    }
+}
 
 impl Locks {
     /// Reentrant locks on one Redis server, in Redisson's layout.
@@ -64,7 +82,7 @@ impl Locks {
 }
 
 pub(super) struct RedisLock {
-    link: RedisLink,
+    pub link: RedisLink,
     /// A lock that this process leaves to others, and until when.
     standing_back: Mutex<Option<(String, Instant)>>,
 }
@@ -94,10 +112,7 @@ impl Backend for RedisLock {
         // Listen before trying, so that a release just after the attempt is not missed.
         let channel = channel(&claim.name);
         let releases = self.link.listen(&channel);
-        let reply: Option<i64> = self
-            .link
-            .script(ACQUIRE.key(&claim.name).arg(&claim.owner).arg(claim.lease_ms()))
-            .await?;
+        let reply: Option<i64> = self.link.eval(&acquire(claim), claim.transcript.as_ref()).await?;
         let Some(ms_to_live) = reply else {
             return Ok(Attempt::Granted { lost: None });
         };
@@ -117,18 +132,15 @@ impl Backend for RedisLock {
     }
 
     async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
-        self.link.script(RENEW.key(&claim.name).arg(&claim.owner).arg(claim.lease_ms())).await
+        self.link.eval(&renew(claim), claim.transcript.as_ref()).await
     }
 
     async fn set_holds(&self, claim: &Claim, holds: u32) -> Result<bool, LockError> {
-        let channel = channel(&claim.name);
-        let heard_by: Option<usize> = self
-            .link
-            .script(SET_HOLDS.key(&claim.name).arg(&claim.owner).arg(holds).arg(&channel))
-            .await?;
+        let heard_by: Option<usize> =
+            self.link.eval(&set_holds(claim, holds), claim.transcript.as_ref()).await?;
         // The process that releases is awake, so its own waiters would win for seconds on end. Now and
         // then they stand back, if another process is waiting too.
-        let own = usize::from(self.link.listen(&channel).is_some());
+        let own = usize::from(self.link.listen(&channel(&claim.name)).is_some());
         if heard_by > Some(own) && rand::random_ratio(1, 16) {
             let until = Instant::now() + Duration::from_millis(1);
             *self.standing_back.lock() = Some((claim.name.clone(), until));
@@ -137,6 +149,10 @@ impl Backend for RedisLock {
     }
 
     async fn holder(&self, name: &str) -> Result<Option<String>, LockError> {
-        self.link.script(&HOLDER.key(name)).await
+        self.link.eval(&HOLDER.on(name, None::<u8>), None).await
+    }
+
+    async fn check_servers(&self) -> Result<(), LockError> {
+        self.link.check_server().await
     }
 }

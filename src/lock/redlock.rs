@@ -1,10 +1,11 @@
 //! Redlock: the Redis lock on several independent servers, held by whoever has a majority.
 //!
 //! All servers are asked at once, and a vote ends as soon as its result is certain, so a dead or
-//! frozen minority costs no time.
+//! frozen minority costs no time. Each server gets the scripts of `redis.rs`. A renewal that wins
+//! its vote puts the key back on the servers that have lost it, so they can restart in turn.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -15,15 +16,26 @@ use std::{
 use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
 use parking_lot::Mutex;
-use tokio::{task::JoinHandle, time::Instant};
+use redis::cmd;
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, timeout_at},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Attempt, Backend, Claim, LockError, Locks, RedisLink, background, random_delay,
-    redis::RedisLock,
+    backend::{Attempt, Backend, LockError, random_delay},
+    background,
+    claim::Claim,
+    client::Locks,
+    redis::{RedisLock, acquire, renew, set_holds},
+    redis_link::RedisLink,
+    transcript::Sent,
 };
 
 const SERVER_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long the check of the servers waits for the rest, once a majority has answered.
+const STRAGGLERS: Duration = Duration::from_millis(100);
 
 impl Locks {
     /// Locks on a majority of independent Redis servers. Five is usual; three is the least.
@@ -41,7 +53,16 @@ impl Locks {
             let lock = RedisLock::new(RedisLink::with_timeout(url, SERVER_TIMEOUT)?);
             Ok(Arc::new(Server { lock, down: AtomicBool::new(false), latest: Mutex::default() }))
         });
-        Ok(Self::new(Redlock(servers.collect::<anyhow::Result<_>>()?)))
+        let servers: Vec<Arc<Server>> = servers.collect::<anyhow::Result<_>>()?;
+        let mut seen = HashSet::new();
+        for address in servers.iter().map(|server| server.lock.link.address()) {
+            anyhow::ensure!(
+                seen.insert(address.clone()),
+                "Redlock needs different servers, and {address} is named more than once: the \
+                 databases of one server fail together"
+            );
+        }
+        Ok(Self::new(Redlock(servers)))
     }
 }
 
@@ -64,7 +85,30 @@ enum Question {
     SetHolds(u32),
 }
 
+impl Question {
+    fn sent(self, claim: &Claim, servers: usize) -> Sent {
+        let Sent { summary, text } = match self {
+            Self::Acquire => acquire(claim).sent(),
+            Self::Renew => renew(claim).sent(),
+            Self::SetHolds(holds) => set_holds(claim, holds).sent(),
+        };
+        Sent {
+            summary: format!("{servers} × {summary}"),
+            text: format!("-- to each of {servers} servers\n{text}"),
+        }
+    }
+}
+
 impl Server {
+    /// The id of its data set, which its other addresses and its replicas share. `None` if it
+    /// does not say.
+    async fn identity(&self) -> Result<Option<String>, LockError> {
+        let link = &self.lock.link;
+        link.check_server().await?;
+        let info: String = link.command(cmd("INFO").arg("replication")).await.unwrap_or_default();
+        Ok(info.lines().find_map(|line| line.strip_prefix("master_replid:")).map(String::from))
+    }
+
     /// A vote ends before its slowest server answers, so a claim's next question queues behind
     /// that one. A release that overtook its acquire would leave the key behind, and an acquire
     /// that overtook a release would count a key that is about to go.
@@ -109,22 +153,30 @@ impl Redlock {
 
     /// Whether a majority says yes. It is an error if too few answer to tell.
     async fn vote(&self, question: Question, claim: &Claim) -> Reply {
+        Ok(self.votes_for(question, claim).await?.len() >= self.majority())
+    }
+
+    /// The indexes of the servers that had said yes when the result was certain.
+    async fn votes_for(&self, question: Question, claim: &Claim) -> Result<Vec<usize>, LockError> {
+        claim.record(|| question.sent(claim, self.0.len()));
         let (mut replies, mut awaited) = (FuturesUnordered::new(), 0);
-        for server in &self.0 {
+        for (index, server) in self.0.iter().enumerate() {
             let was_up = !server.down.load(Relaxed);
             awaited += usize::from(was_up);
-            let reply = server.clone().ask_in_turn(question, claim.clone());
-            replies.push(reply.map(move |reply| (was_up, reply)));
+            let reply = server.clone().ask_in_turn(question, claim.unrecorded());
+            replies.push(reply.map(move |reply| (index, was_up, reply)));
         }
 
-        let (majority, mut yes, mut no, mut cause) = (self.majority(), 0, 0, String::new());
-        while let Some((was_up, reply)) = replies.next().await {
+        let mut in_favour = Vec::new();
+        let (majority, mut no, mut cause) = (self.majority(), 0, String::new());
+        while let Some((index, was_up, reply)) = replies.next().await {
             awaited -= usize::from(was_up);
             match reply.unwrap_or_else(|stopped| Err(LockError(stopped.to_string()))) {
-                Ok(true) => yes += 1,
+                Ok(true) => in_favour.push(index),
                 Ok(false) => no += 1,
                 Err(error) => cause = error.0,
             }
+            let yes = in_favour.len();
             let defeated = match question {
                 Question::Acquire | Question::SetHolds(0) => {
                     yes + no >= majority && yes + awaited < majority
@@ -133,10 +185,10 @@ impl Redlock {
                 Question::Renew | Question::SetHolds(_) => self.0.len() - no < majority,
             };
             if yes >= majority || defeated {
-                return Ok(yes >= majority);
+                return Ok(in_favour);
             }
         }
-        let (answered, all) = (yes + no, self.0.len());
+        let (answered, all) = (in_favour.len() + no, self.0.len());
         Err(LockError(format!("Redlock: only {answered} of {all} servers answered ({cause})")))
     }
 }
@@ -157,7 +209,15 @@ impl Backend for Redlock {
     }
 
     async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
-        self.vote(Question::Renew, claim).await
+        let renewed = self.votes_for(Question::Renew, claim).await?;
+        if renewed.len() < self.majority() {
+            return Ok(false);
+        }
+        // Only now: a holder that had lost its majority must not win a new one unnoticed.
+        for (_, server) in self.0.iter().enumerate().filter(|(index, _)| !renewed.contains(index)) {
+            server.clone().ask_in_turn(Question::Acquire, claim.unrecorded());
+        }
+        Ok(true)
     }
 
     async fn set_holds(&self, claim: &Claim, holds: u32) -> Result<bool, LockError> {
@@ -178,6 +238,27 @@ impl Backend for Redlock {
             owners.iter().filter(|o| o == owner).count() >= self.majority()
         };
         Ok(owners.iter().find(has_majority).cloned().flatten())
+    }
+
+    async fn check_servers(&self) -> Result<(), LockError> {
+        let identify = |server: &Arc<Server>| {
+            let server = server.clone();
+            async move { (server.lock.link.address(), server.identity().await) }
+        };
+        let mut replies: FuturesUnordered<_> = self.0.iter().map(identify).collect();
+        let (mut seen, mut deadline) = (HashMap::new(), Instant::now() + SERVER_TIMEOUT);
+        while let Ok(Some((address, identity))) = timeout_at(deadline, replies.next()).await {
+            if let Some(twin) = identity?.and_then(|id| seen.insert(id, address.clone())) {
+                return Err(LockError(format!(
+                    "Redlock needs different servers, and {twin} and {address} are one server, \
+                     or a primary and its replica"
+                )));
+            }
+            if seen.len() == self.majority() {
+                deadline = deadline.min(Instant::now() + STRAGGLERS);
+            }
+        }
+        Ok(())
     }
 
     /// The servers' clocks may run at slightly different rates.

@@ -14,6 +14,7 @@ mod redis_layout;
 mod redlock;
 mod support;
 mod terminal;
+mod transcript;
 mod zookeeper;
 
 #[test]

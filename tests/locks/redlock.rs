@@ -27,7 +27,7 @@ async fn it_works_with_two_of_five_dead_or_frozen_and_is_an_error_with_three() {
         let (servers, urls) = five_servers().await;
         let (ours, theirs) = (Locks::redlock(&urls).unwrap(), Locks::redlock(&urls).unwrap());
         let from_before = take(&ours, "before", Lease::Renewed(BRIEF)).await;
-        lock::settle(Duration::from_millis(200)).await;
+        lock::finish_releases(Duration::from_millis(200)).await;
 
         servers[..2].iter().for_each(|server| server.signal(fault));
         assert!(theirs.try_lock("before", BRIEF * 5 / 4, LONG).await.unwrap().is_none());
@@ -71,7 +71,7 @@ async fn a_minority_is_no_grant_and_is_handed_back() {
 async fn a_majority_that_comes_after_the_lease_is_no_grant() {
     let site = Site::new(LockKind::Redlock).await;
     let (wire, lease) = (site.wire().await, Duration::from_millis(50));
-    lock::settle(Duration::from_millis(200)).await;
+    lock::finish_releases(Duration::from_millis(200)).await;
     let before = wire.proxies[0].requests();
     wire.hold_replies();
     let late = async {
@@ -92,7 +92,7 @@ async fn a_release_does_not_overtake_its_acquire_on_a_slow_server() {
     let (locks, slow) = (Locks::redlock(&urls).unwrap(), RedisLink::new(&servers[0].url).unwrap());
     let scripts_run = async || {
         let stats: String = slow.command(cmd("INFO").arg("commandstats")).await.unwrap();
-        ["hexists", "hset"].map(|command| stats.contains(&format!("cmdstat_{command}:")))
+        ["hexists", "hsetnx"].map(|command| stats.contains(&format!("cmdstat_{command}:")))
     };
     // It learns the release script alone, so there an acquire takes two more round trips.
     locks.backend().set_holds(&Claim::new("name", LONG), 0).await.unwrap();

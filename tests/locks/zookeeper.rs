@@ -1,7 +1,5 @@
 //! ZooKeeper's queue: its order, its shared locks, and lost connections.
 
-use std::time::Duration;
-
 use boxoffice::{
     backends::LockKind,
     lab::proxy::Network,
@@ -99,8 +97,8 @@ async fn a_connection_lost_during_a_create_or_a_delete_leaves_no_orphan() {
 #[tokio::test]
 async fn a_delete_that_vanishes_in_a_silence_is_sent_again() {
     let site = Site::new(LockKind::Zookeeper).await;
-    // The client gives up on a connection after two fifths of this, before the release returns.
-    let wire = site.wire_with_session(Duration::from_secs(6)).await;
+    // The client gives up on a silent connection before the release returns.
+    let wire = site.wire().await;
     let bystander = take(&wire.locks, &format!("{}:bystander", site.name), LONG).await;
     let guard = take(&wire.locks, &site.name, LONG).await;
     wire.set(Network::Silent);

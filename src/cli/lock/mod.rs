@@ -70,7 +70,7 @@ fn a_wait_or_none(text: &str) -> anyhow::Result<Duration> {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let exit_code = run_under_lock(args).await;
-    lock::settle(SETTLE).await;
+    lock::finish_releases(SETTLE).await;
     exit_code.map(ExitCode::from)
 }
 
