@@ -11,6 +11,7 @@ import { Counter, Gauge } from "k6/metrics";
 
 const url = (__ENV.URL || "http://127.0.0.1:8080").replace(/\/+$/, "");
 const tickets = Number(__ENV.TICKETS || 100);
+const buyers = Number(__ENV.BUYERS || 2000);
 const token = __ENV.BOXOFFICE_ADMIN_TOKEN;
 const headers = {
   "Content-Type": "application/json",
@@ -21,8 +22,8 @@ const acknowledged = new Counter("tickets_acknowledged");
 const oversold = new Gauge("tickets_oversold");
 
 export const options = {
-  vus: Number(__ENV.CONNECTIONS || 100),
-  iterations: Number(__ENV.BUYERS || 2000),
+  vus: Math.min(Number(__ENV.CONNECTIONS || 100), buyers),
+  iterations: buyers,
   thresholds: {
     tickets_acknowledged: [`count<=${tickets}`],
     tickets_oversold: ["value==0"],

@@ -13,7 +13,7 @@ use super::{
 use crate::lab::{
     bench::{self, Figure},
     cluster::Plan,
-    table::{failures, rate_cell, table, verdict_cell},
+    table::{failures, outcome_cell, rate_cell, table},
 };
 
 #[derive(clap::Args)]
@@ -49,6 +49,7 @@ fn show(figures: &[Figure]) -> String {
     let header = [
         "strategy",
         "workload",
+        "contenders",
         "per second",
         "baseline",
         "x baseline",
@@ -57,18 +58,19 @@ fn show(figures: &[Figure]) -> String {
         "failed",
         "audit",
     ];
-    let mut table = table(&header, &[2, 3, 4, 5, 6, 7]);
+    let mut table = table(&header, &[2, 3, 4, 5, 6, 7, 8]);
     for Figure { workload, per_second, baseline, x_baseline, row } in figures {
         table.add_row([
             Cell::new(row.strategy),
             Cell::new(workload),
+            Cell::new(row.contenders),
             rate_cell(*per_second),
             rate_cell(*baseline),
             Cell::new(format!("{x_baseline:.2}")),
             Cell::new(format!("{:.1}", row.mean_ms)),
             Cell::new(format!("{:.1}", row.p99_ms)),
             Cell::new(row.failed_requests),
-            verdict_cell(row.verdict),
+            outcome_cell(row),
         ]);
     }
     format!("{table}{}", failures(figures.iter().map(|figure| &figure.row)))

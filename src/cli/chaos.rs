@@ -13,7 +13,7 @@ use super::{
 use crate::lab::{
     chaos::{self, ChaosRow},
     cluster::Plan,
-    table::{failures, table, verdict_cell},
+    table::{failures, outcome_cell, table},
 };
 
 #[derive(clap::Args)]
@@ -44,6 +44,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn show(rows: &[ChaosRow]) -> String {
     let header = [
         "strategy",
+        "contenders",
         "sold",
         "verdict",
         "lost",
@@ -52,12 +53,13 @@ fn show(rows: &[ChaosRow]) -> String {
         "fenced off",
         "slowest resume",
     ];
-    let mut table = table(&header, &[1, 3, 4, 5, 6, 7]);
+    let mut table = table(&header, &[1, 2, 4, 5, 6, 7, 8]);
     for ChaosRow { row, slowest_resume_seconds, .. } in rows {
         table.add_row([
             Cell::new(row.strategy),
+            Cell::new(row.contenders),
             Cell::new(format!("{} of {}", row.findings.sold, row.findings.capacity)),
-            verdict_cell(row.verdict),
+            outcome_cell(row),
             Cell::new(row.findings.lost),
             Cell::new(row.findings.doubled),
             Cell::new(row.unknown_outcomes),

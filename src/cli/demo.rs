@@ -2,12 +2,15 @@
 
 use std::process::ExitCode;
 
-use super::{instance_count, load::Results, runnable_strategies, strategies::Strategies};
+use super::{
+    instance_count, interrupted, load::Results, runnable_strategies, strategies::Strategies,
+    unless_interrupted,
+};
 use crate::{
     lab::{
         cluster::{Cluster, Plan},
         load::Profile,
-        web::counted,
+        words::counted,
     },
     strategy::Safety,
 };
@@ -27,9 +30,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.results.report.check()?;
     let (strategies, profile) = (args.strategies.or(runnable_strategies)?, Profile::default());
     eprintln!("Starting throwaway servers and {}.", counted(args.instances, "instance"));
-    let cluster =
-        Cluster::start(Plan::new(std::env::current_exe()?, args.instances).serving(&strategies))
-            .await?;
+    let plan = Plan::new(std::env::current_exe()?, args.instances).serving(&strategies);
+    let Some(cluster) = unless_interrupted(Cluster::start(plan)).await? else {
+        return Ok(interrupted());
+    };
     let instances = cluster.apis()?;
 
     let mut sales = Vec::new();

@@ -5,10 +5,11 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Context;
 
 use super::{
-    exit_code,
+    exit_code, interrupted,
     output::{Output, progress_bar},
     report::Report,
     strategies::Strategies,
+    unless_interrupted,
 };
 use crate::{
     http::{Problem, StrategyInfo},
@@ -17,7 +18,7 @@ use crate::{
         cluster::Cluster,
         load::{FlashSale, Profile},
         table,
-        web::counted,
+        words::counted,
     },
     strategy::{self, Strategy},
 };
@@ -136,20 +137,28 @@ impl Results {
     ) -> anyhow::Result<ExitCode> {
         let tickets = u64::from(profile.tickets) * u64::from(profile.events);
         eprintln!(
-            "Sending {} after {}, under each strategy.",
+            "Sending {}{} after {}, under each strategy.",
+            if profile.duration.is_some() { "up to " } else { "" },
             counted(profile.buyers as usize, "buyer"),
             counted(tickets as usize, "ticket")
         );
         let mut rows = Vec::new();
-        for (strategy, instances) in sales {
-            let sale = FlashSale::prepare(instances, strategy, profile)
-                .await
-                .map_err(AdminToken::advise)
-                .context("cannot create the event")?;
-            rows.push(FlashSale { progress: progress_bar(strategy.name)?, ..sale }.run().await?);
+        let ran = unless_interrupted(async {
+            for (strategy, instances) in sales {
+                let sale = FlashSale::prepare(instances, strategy, profile)
+                    .await
+                    .map_err(AdminToken::advise)
+                    .context("cannot create the event")?;
+                let sale = FlashSale { progress: progress_bar(strategy.name)?, ..sale };
+                rows.push(sale.run().await?);
+            }
+            Ok(())
+        })
+        .await;
+        if !rows.is_empty() {
+            self.output.print(&rows, || table::flash_sales(&rows))?;
+            self.report.flash_sales(&rows, cluster).await?;
         }
-        self.output.print(&rows, || table::flash_sales(&rows))?;
-        self.report.flash_sales(&rows, cluster).await?;
-        Ok(exit_code(rows.iter().all(|row| row.as_promised)))
+        Ok(ran?.map_or(interrupted(), |()| exit_code(rows.iter().all(|row| row.as_promised))))
     }
 }

@@ -125,10 +125,10 @@ fn causes(error: &anyhow::Error) -> String {
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Demo(args) => interruptible(demo::run(args)).await,
+        Command::Demo(args) => demo::run(args).await,
         Command::Up(args) => up::run(args).await,
         Command::Serve(args) => serve::run(*args).await,
-        Command::Load(args) => interruptible(load::run(args)).await,
+        Command::Load(args) => load::run(args).await,
         Command::Audit(args) => audit::run(args).await,
         Command::Lock(args) => lock::run(args).await,
         Command::Chaos(args) => interruptible(chaos::run(args)).await,
@@ -142,10 +142,21 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
 async fn interruptible(
     command: impl Future<Output = anyhow::Result<ExitCode>>,
 ) -> anyhow::Result<ExitCode> {
+    Ok(unless_interrupted(command).await?.unwrap_or(interrupted()))
+}
+
+/// `None` if a signal came first. For a command that then shows what it has finished.
+async fn unless_interrupted<T>(
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<Option<T>> {
     tokio::select! {
-        () = stop_signal()? => Ok(ExitCode::from(130)),
-        finished = command => finished,
+        () = stop_signal()? => Ok(None),
+        finished = work => finished.map(Some),
     }
+}
+
+fn interrupted() -> ExitCode {
+    ExitCode::from(130)
 }
 
 /// The handlers are in place when this returns, before the future is first polled.

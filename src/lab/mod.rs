@@ -13,4 +13,4 @@ pub mod stage;
 pub mod table;
 pub mod timeline;
 pub mod web;
-mod words;
+pub mod words;

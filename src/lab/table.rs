@@ -2,7 +2,7 @@
 
 use comfy_table::{Cell, CellAlignment, Color, Table, presets};
 
-use super::{load::Row, words::counted};
+use super::load::Row;
 use crate::domain::Verdict;
 
 /// A table whose `numbers` columns are aligned to the right.
@@ -27,6 +27,14 @@ pub fn verdict_cell(verdict: Verdict) -> Cell {
     }
 }
 
+/// Like [`verdict_cell`], but a sale that was stopped is not called correct.
+pub fn outcome_cell(row: &Row) -> Cell {
+    match row.verdict {
+        Verdict::Correct if row.stopped => Cell::new(row.outcome()).fg(Color::Yellow),
+        verdict => verdict_cell(verdict),
+    }
+}
+
 pub fn rate_cell(per_second: f64) -> Cell {
     Cell::new(if per_second > 0.0 { format!("{per_second:.0}") } else { "-".into() })
 }
@@ -36,6 +44,7 @@ pub fn flash_sales(rows: &[Row]) -> String {
     let header = [
         "strategy",
         "instances",
+        "contenders",
         "sold",
         "verdict",
         "sales/s",
@@ -44,17 +53,18 @@ pub fn flash_sales(rows: &[Row]) -> String {
         "p99 ms",
         "retries",
     ];
-    let mut table = table(&header, &[1, 2, 4, 5, 6, 7, 8]);
+    let mut table = table(&header, &[1, 2, 3, 5, 6, 7, 8, 9]);
     for row in rows {
         table.add_row([
             Cell::new(row.strategy),
             Cell::new(row.instances),
+            Cell::new(row.contenders),
             Cell::new(format!(
                 "{} of {}",
                 row.findings.sold + row.findings.held,
                 row.findings.capacity
             )),
-            verdict_cell(row.verdict),
+            outcome_cell(row),
             rate_cell(row.sales_per_second),
             rate_cell(row.refusals_per_second),
             Cell::new(format!("{:.1}", row.p50_ms)),
@@ -73,17 +83,8 @@ pub fn flash_sales(rows: &[Row]) -> String {
 
 /// A line for each row that is not correct, broke a promise, or was cut short.
 pub fn failures<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
-    let mut lines = String::new();
-    for Row { strategy, instances, verdict, as_promised, why, findings, .. } in rows {
-        if *verdict != Verdict::Correct || !as_promised {
-            lines += &format!("\n{strategy} on {instances}: {why}");
-        }
-        if findings.unanswered > 0 {
-            lines += &format!(
-                "\n{strategy} on {instances}: {} gave up waiting for a clear answer, which ended the sale early.",
-                counted(findings.unanswered as usize, "buyer")
-            );
-        }
-    }
-    lines
+    rows.into_iter()
+        .filter(|row| row.verdict != Verdict::Correct || !row.as_promised || row.stopped)
+        .map(|row| format!("\n{} on {}: {}", row.strategy, row.instances, row.why))
+        .collect()
 }

@@ -1,16 +1,18 @@
 //! `demo`, `load`, `audit`, `chaos` and `bench`, run as a user runs them.
 
-use std::{io::ErrorKind, net::TcpListener};
+use std::{io::ErrorKind, net::TcpListener, process::Stdio, time::Duration};
 
 use boxoffice::{
     http::Tokens,
     lab::{
-        cluster::{Cluster, Plan},
-        load::{FlashSale, Profile, Row, check::Findings},
+        cluster::{Cluster, Plan, Signal},
+        load::{FlashSale, Profile, Row},
         table::failures,
+        web::report,
     },
     strategy,
 };
+use nix::{sys::signal::kill, unistd::Pid};
 use serde_json::Value;
 use sqlx::{Connection, PgConnection};
 
@@ -113,17 +115,57 @@ async fn load_sends_its_token_and_keeps_to_its_rate() {
 }
 
 #[tokio::test]
-async fn correct_books_hide_no_broken_promise_and_no_buyer_who_gave_up() {
+async fn correct_books_hide_no_broken_promise() {
     let cluster = Cluster::start(Plan::new(BINARY, 1)).await.unwrap();
     let (apis, profile) = (cluster.apis().unwrap(), Profile { buyers: 1, ..Profile::default() });
     let sale = FlashSale::prepare(&apis, strategy::DEFAULT, &profile).await.unwrap();
     let sound = sale.run().await.unwrap();
     assert_eq!(failures([&sound]), "");
 
-    let stalled = Row { as_promised: false, why: "It never resumed.".into(), ..sound.clone() };
+    let stalled = Row { as_promised: false, why: "It never resumed.".into(), ..sound };
     assert!(failures([&stalled]).contains("It never resumed."));
-    let cut_short = Row { findings: Findings { unanswered: 2, ..sound.findings }, ..sound };
-    assert!(failures([&cut_short]).contains("2 buyers gave up"));
+}
+
+#[tokio::test]
+async fn a_sale_that_is_stopped_or_part_sold_is_not_called_exact() {
+    let cluster = Cluster::start(Plan::new(BINARY, 1)).await.unwrap();
+    let (apis, profile) = (cluster.apis().unwrap(), Profile { buyers: 7, ..Profile::default() });
+    let prepare = async || FlashSale::prepare(&apis, strategy::DEFAULT, &profile).await.unwrap();
+    let (part_sold, stopped) = (prepare().await.run().await.unwrap(), prepare().await);
+    stopped.stop.cancel();
+    let stopped = stopped.run().await.unwrap();
+
+    assert_eq!((&*part_sold.outcome(), &*stopped.outcome()), ("correct", "stopped"));
+    assert!(failures([&stopped]).ends_with(": Stopped after 0 buyers."));
+    let html = report::render(&[part_sold, stopped], &[], String::new(), None).await.unwrap();
+    assert!(html.contains("0 to 7 buyers went after 100 tickets") && !html.contains("Exact"));
+    assert!(html.contains("tickets left: 1 of 2 sales. Stopped early: 1 of 2 sales."));
+}
+
+#[tokio::test]
+async fn few_buyers_or_connections_still_meet_different_instances() {
+    let cluster = Cluster::start(Plan::new(BINARY, 3)).await.unwrap();
+    for (size, instances, contenders) in
+        [("--buyers 2", 2, 2), ("--buyers 9 --connections 1", 3, 1)]
+    {
+        let row = &rows(&format!("load {} --strategy mutex {size}", urls(&cluster)), 0).await[0];
+        assert!(row["instances"] == instances && row["contenders"] == contenders, "{row}");
+    }
+}
+
+#[tokio::test]
+async fn ctrl_c_keeps_the_finished_rows() {
+    let cluster = Cluster::start(Plan::new(BINARY, 1)).await.unwrap();
+    let words = "--json --strategy batch atomic row-lock --buyers 20 --rate 10";
+    let mut load = boxoffice(&format!("load {} {words}", urls(&cluster)));
+    let load = load.stdout(Stdio::piped()).spawn().unwrap();
+    let api = &cluster.apis().unwrap()[0];
+    while api.get::<Value>("/events").await.unwrap()["items"][1].is_null() {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    kill(Pid::from_raw(load.id().unwrap() as i32), Signal::SIGINT).unwrap();
+    let rows = printed(&load.wait_with_output().await.unwrap(), 130);
+    assert!(rows[0]["strategy"] == "batch" && rows[0]["sold"] == 20 && rows[2].is_null(), "{rows}");
 }
 
 #[tokio::test]

@@ -95,9 +95,11 @@ pub async fn run(
         sales.iter().for_each(|sale| sale.stop.cancel());
         anyhow::Ok((tally, slowest))
     };
-    let ((tally, slowest), histories) =
+    let ((tally, slowest), mut histories) =
         tokio::try_join!(storms, try_join_all(sales.iter().map(FlashSale::release_buyers)))?;
 
+    // These sales have no other end than being stopped.
+    histories.iter_mut().for_each(|history| history.stopped = false);
     let mut rows = Vec::new();
     for ((sale, history), slowest) in sales.iter().zip(&histories).zip(slowest) {
         let settled = timeout(NEVER_RESUMED, wait_for_holds_to_expire(sale)).await.is_ok();

@@ -1,7 +1,11 @@
 //! The buyers. Each connection takes the next click, sends it until it has a clear answer, and
 //! writes down what it was told.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -36,6 +40,12 @@ pub struct History {
     pub clicks: Vec<Click>,
     /// The `X-Instance` values seen, which also counts the instances behind a balancer.
     pub instances: BTreeSet<String>,
+    /// How many buyers of one event each instance lets into a one-at-a-time strategy, by its name.
+    pub admitted: BTreeMap<String, usize>,
+    /// Whether the sale was stopped while buyers were still to come.
+    pub stopped: bool,
+    /// What the latest failed request was told.
+    pub last_failure: Option<String>,
     pub retries: u64,
     pub fence_refusals: u64,
     /// Requests that got a 5xx or no answer, and were sent again.
@@ -86,12 +96,19 @@ struct Crowd {
 }
 
 pub async fn run(sale: &FlashSale) -> anyhow::Result<History> {
+    #[derive(Deserialize)]
+    struct Health {
+        instance: String,
+        contenders: Option<usize>,
+    }
     let count = sale.profile.connections.min(sale.profile.buyers * 2) as usize;
     let connections = sale.instances.iter().cycle().take(count.max(sale.instances.len()));
     let connections: Vec<Api> = connections.map(|api| api.separate(sale.request_timeout)).collect();
     // Connect first, so that the buyers really start together.
+    let mut admitted = BTreeMap::new();
     for some in connections.chunks(256) {
-        try_join_all(some.iter().map(|api| api.call(Method::GET, "/healthz", None))).await?;
+        let found = try_join_all(some.iter().map(|api| api.get::<Health>("/healthz"))).await?;
+        admitted.extend(found.into_iter().map(|it| (it.instance, it.contenders.unwrap_or(2))));
     }
 
     sale.progress.set_length(sale.profile.buyers.into());
@@ -100,13 +117,18 @@ pub async fn run(sale: &FlashSale) -> anyhow::Result<History> {
         event_paths: sale.events.iter().map(|event| format!("/events/{}", event.id)).collect(),
         released: Instant::now(),
         next: Mutex::default(),
-        history: Mutex::default(),
+        history: Mutex::new(History { admitted, ..History::default() }),
         progress: sale.progress.clone(),
         stop: sale.stop.child_token(),
         latest_sale: sale.latest_sale.clone(),
     });
-    let mut tasks: JoinSet<_> =
-        connections.into_iter().map(|api| crowd.clone().keep_clicking(api)).collect();
+    // The first clicks are dealt before any is sent, so that even two meet different instances.
+    let firsts: Vec<_> = (0..count).map(|_| crowd.next_click()).collect();
+    let start = |(number, first)| {
+        let own = connections[number..].iter().step_by(count).cloned().collect();
+        crowd.clone().keep_clicking(own, first)
+    };
+    let mut tasks: JoinSet<_> = firsts.into_iter().enumerate().map(start).collect();
     while let Some(finished) = tasks.join_next().await {
         finished??;
     }
@@ -116,8 +138,13 @@ pub async fn run(sale: &FlashSale) -> anyhow::Result<History> {
 }
 
 impl Crowd {
-    async fn keep_clicking(self: Arc<Self>, api: Api) -> anyhow::Result<()> {
-        while let Some((buyer, intent, due)) = self.next_click() {
+    async fn keep_clicking(
+        self: Arc<Self>,
+        apis: Vec<Api>,
+        first: Option<(u32, Intent, Duration)>,
+    ) -> anyhow::Result<()> {
+        let clicks = first.into_iter().chain(std::iter::from_fn(|| self.next_click()));
+        for ((buyer, intent, due), api) in clicks.zip(apis.iter().cycle()) {
             if self.profile.rate.is_some() {
                 sleep_until(self.released + due).await;
             }
@@ -129,7 +156,7 @@ impl Crowd {
                 due,
                 answered: due,
             };
-            self.check_out(&api, &intent, &mut click).await?;
+            self.check_out(api, &intent, &mut click).await?;
             click.answered = self.released.elapsed();
             self.history.lock().clicks.push(click);
             self.progress.set_position(buyer.into());
@@ -144,9 +171,11 @@ impl Crowd {
         let now = self.released.elapsed();
         // At a fixed rate, latency counts from the schedule: a stall must not hide its own queue.
         let due = self.profile.rate.map_or(now, |rate| Duration::from_secs(buyer.into()) / rate);
-        let is_over =
-            self.stop.is_cancelled() || self.profile.duration.is_some_and(|limit| due >= limit);
-        if buyer == self.profile.buyers || is_over {
+        if buyer == self.profile.buyers || self.profile.duration.is_some_and(|limit| due >= limit) {
+            return None;
+        }
+        if self.stop.is_cancelled() && !is_second {
+            self.history.lock().stopped = true;
             return None;
         }
         let intent = self.profile.intent(buyer);
@@ -207,6 +236,8 @@ impl Crowd {
                 Some(reply) if !reply.status.is_server_error() => return Ok(Some(reply)),
                 failed => failed.and_then(|reply| reply.problem()),
             };
+            self.history.lock().last_failure =
+                Some(problem.as_ref().map_or("no answer".into(), ToString::to_string));
             let in_doubt = problem.is_none_or(|problem| problem.code == "outcome_unknown");
             click.was_in_doubt |= in_doubt;
             self.history.lock().failed_requests += 1;

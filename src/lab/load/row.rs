@@ -10,23 +10,33 @@ use super::{
     check::{Findings, Told},
     crowd::Click,
 };
-use crate::domain::Verdict;
+use crate::{
+    domain::Verdict,
+    lab::words::counted,
+    strategy::{DEFAULT, Safety, Strategy},
+};
 
 const TIMELINE_POINTS: usize = 60;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
     pub strategy: &'static str,
-    /// How many answered.
+    /// How many answered a buyer.
     pub instances: usize,
+    /// How many buyers could be inside the strategy at once. Any others queued in front of it.
+    pub contenders: usize,
     #[serde(flatten)]
     pub findings: Findings,
+    /// On the buyers who came. People are shown [`Row::outcome`].
     pub verdict: Verdict,
+    /// Whether it ended while buyers were still to come: on request, or because some gave up.
+    pub stopped: bool,
     /// False if the strategy broke a promise. An unsafe one that oversells has not.
     pub as_promised: bool,
     pub why: String,
     /// The first event, if there were several.
     pub event_id: Uuid,
+    /// Those who really came.
     pub buyers: usize,
     pub seconds: f64,
     /// Orders placed per second, until the last one.
@@ -78,15 +88,22 @@ impl Row {
             sales.iter().enumerate().rev().step_by(every).map(|(i, time)| (*time, i + 1)).collect();
         timeline.push((0.0, 0));
         timeline.reverse();
-        Self {
+        let buyers = history.clicks.chunk_by(|a, b| a.buyer == b.buyer).count();
+        let admitted = match sale.strategy.name == DEFAULT.name {
+            true => usize::MAX,
+            false => history.instances.iter().filter_map(|name| history.admitted.get(name)).sum(),
+        };
+        let row = Self {
             strategy: sale.strategy.name,
             instances,
+            contenders: admitted.min(sale.profile.connections as usize).min(buyers),
+            stopped: history.stopped || findings.unanswered > 0,
             findings,
             verdict,
             as_promised,
-            why: why(sale, &findings, instances, as_promised),
+            why: String::new(),
             event_id: sale.events[0].id,
-            buyers: history.clicks.chunk_by(|a, b| a.buyer == b.buyer).count(),
+            buyers,
             seconds: history
                 .clicks
                 .iter()
@@ -104,35 +121,61 @@ impl Row {
             failed_requests: history.failed_requests,
             unknown_outcomes: history.unknown_outcomes,
             timeline,
+        };
+        Self { why: row.explain(sale.strategy, history.last_failure.as_deref()), ..row }
+    }
+
+    /// Whether it ran to its end, and sold every ticket and no more.
+    pub fn is_exact(&self) -> bool {
+        let Findings { sold, held, capacity, .. } = self.findings;
+        self.verdict == Verdict::Correct && !self.stopped && sold + held == capacity
+    }
+
+    /// The verdict in a word. A sale that was stopped has not earned "correct".
+    pub fn outcome(&self) -> String {
+        match self.verdict {
+            Verdict::Correct if self.stopped => "stopped".into(),
+            verdict => verdict.to_string(),
         }
     }
-}
 
-fn why(sale: &FlashSale, findings: &Findings, instances: usize, as_promised: bool) -> String {
-    let strategy = sale.strategy;
-    let counts = [
-        (findings.lost, "acknowledged but missing"),
-        (findings.oversold, "sold beyond capacity"),
-        (findings.doubled, "doubled"),
-        (findings.stored_but_refused, "stored but refused"),
-        (if findings.oversold > 0 { 0 } else { findings.drift }, "off in the counters"),
-        (findings.undersold, "turned away while tickets were left"),
-    ];
-    let wrong: Vec<String> = counts
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| format!("{count} {what}"))
-        .collect();
-    match (wrong.is_empty(), as_promised) {
-        (true, _) if strategy.safety.promises_exact(instances) => strategy.why.into(),
-        (true, _) => format!("No two buyers happened to overlap this time. {}", strategy.why),
-        (false, true) if findings.restocked > 0 => format!(
-            "{}. Its write has no condition, so it also overwrites tickets that came back.",
-            wrong.join(", ")
-        ),
-        (false, true) => format!("{}. {}", wrong.join(", "), strategy.why),
-        (false, false) => {
-            format!("{}. This strategy promises that cannot happen.", wrong.join(", "))
-        }
+    fn explain(&self, strategy: &Strategy, last_failure: Option<&str>) -> String {
+        let found = &self.findings;
+        let counts = [
+            (found.lost, "acknowledged but missing"),
+            (found.oversold, "sold beyond capacity"),
+            (found.doubled, "doubled"),
+            (found.stored_but_refused, "stored but refused"),
+            (if found.oversold > 0 { 0 } else { found.drift }, "off in the counters"),
+            (found.undersold - found.unanswered, "turned away while tickets were left"),
+        ];
+        let wrong = counts.iter().filter(|(count, _)| *count > 0);
+        let wrong: Vec<String> = wrong.map(|(count, what)| format!("{count} {what}")).collect();
+        let wrong = wrong.join(", ");
+        let ending = match found.unanswered {
+            0 if self.stopped => format!("Stopped after {}.", counted(self.buyers, "buyer")),
+            0 => String::new(),
+            gave_up => format!(
+                "{} gave up waiting for a clear answer, which ended the sale. The last failure: {}.",
+                counted(gave_up as usize, "buyer"),
+                last_failure.unwrap_or("none")
+            ),
+        };
+        let cause = match (wrong.is_empty(), self.as_promised) {
+            (true, _) if self.stopped => String::new(),
+            (true, _) if !strategy.safety.promises_exact(self.instances) => {
+                "No race did harm this time, but nothing prevents one.".into()
+            }
+            (true, _) if strategy.safety == Safety::OneInstance => {
+                "Every buyer went to the same instance, so they all shared its one mutex.".into()
+            }
+            (true, _) => strategy.why.into(),
+            (false, true) if found.restocked > 0 => format!(
+                "{wrong}. Its write has no condition, so it also overwrites tickets that came back."
+            ),
+            (false, true) => format!("{wrong}. {}", strategy.why),
+            (false, false) => format!("{wrong}. This strategy promises that cannot happen."),
+        };
+        format!("{cause} {ending}").trim().into()
     }
 }

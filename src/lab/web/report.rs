@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{
     assets::SHARED_STYLES,
-    draw::{Charts, Comparison, Lane, counted},
+    draw::{Charts, Comparison, Lane, counted, grouped},
 };
 use crate::{
     domain::Verdict,
@@ -57,15 +57,9 @@ pub async fn render(
 
     let scenarios: Vec<_> =
         runs.chunk_by(|a, b| a.name == b.name).map(|runs| Comparison { runs }).collect();
-    let summary = match rows.first() {
-        Some(first) => format!(
-            "{} went after {} in each sale. Exact: {} of {}.",
-            counted(first.buyers, "buyer"),
-            counted(first.findings.capacity as usize, "ticket"),
-            rows.iter().filter(|row| row.verdict == Verdict::Correct).count(),
-            counted(rows.len(), "sale"),
-        ),
-        None => format!("{}, each run broken and fixed.", counted(scenarios.len(), "failure")),
+    let summary = match rows {
+        [] => format!("{}, each run broken and fixed.", counted(scenarios.len(), "failure")),
+        _ => summary(rows),
     };
     let report = Report {
         summary,
@@ -75,6 +69,36 @@ pub async fn render(
         facts,
     };
     report.render()
+}
+
+fn summary(rows: &[Row]) -> String {
+    let range = |noun: &str, figure: fn(&Row) -> usize| {
+        let (least, most) = (rows.iter().map(figure).min(), rows.iter().map(figure).max());
+        match (least.unwrap_or(0), most.unwrap_or(0)) {
+            (least, most) if least == most => counted(most, noun),
+            (least, most) => format!("{} to {}", grouped(least as i64), counted(most, noun)),
+        }
+    };
+    let correct = || rows.iter().filter(|row| row.verdict == Verdict::Correct);
+    let tallies = [
+        ("Exact", correct().filter(|row| row.is_exact()).count()),
+        (
+            "Correct, with tickets left",
+            correct().filter(|row| !row.is_exact() && !row.stopped).count(),
+        ),
+        ("Stopped early", correct().filter(|row| row.stopped).count()),
+        ("Wrong", rows.len() - correct().count()),
+    ];
+    let tallies = tallies.iter().filter(|(_, count)| *count > 0);
+    format!(
+        "{} went after {} in each sale, with {} at once.{}",
+        range("buyer", |row| row.buyers),
+        range("ticket", |row| row.findings.capacity as usize),
+        range("contender", |row| row.contenders),
+        tallies
+            .map(|(what, count)| format!(" {what}: {count} of {}.", counted(rows.len(), "sale")))
+            .collect::<String>(),
+    )
 }
 
 fn hardware() -> String {
