@@ -137,7 +137,10 @@ impl Backends {
     /// Postgres must be up. The others are connected to when they are first used.
     pub async fn open(addresses: &Addresses, sale_connections: usize) -> anyhow::Result<Self> {
         let store = Store::open(addresses.require(Server::Postgres)?, sale_connections).await?;
-        let mut locks = vec![(LockKind::Postgres, Locks::lock_table(store.control.clone()))];
+        let mut locks = vec![(
+            LockKind::Postgres,
+            Locks::lock_table(store.lock_waiters.clone(), store.control.clone()),
+        )];
         for kind in [LockKind::Redis, LockKind::RedisSetnx, LockKind::Redlock, LockKind::Zookeeper]
         {
             if addresses.get(kind.server()).is_some() {

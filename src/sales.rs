@@ -61,7 +61,14 @@ impl Sales {
     /// Returns the sale too, which says who handled it and how often it had to retry.
     pub async fn sell(&self, request: Request) -> (Sale, Outcome) {
         let mut sale = Sale::new(self.shop.clone(), request, DEFAULT.name, self.limits.deadline);
-        let outcome = self.route(&mut sale).await;
+        let mut outcome = self.route(&mut sale).await;
+        if let Ok(Answer::Replayed(_)) = outcome {
+            // The order may rest on a commit that no standby has. A later commit waits for both.
+            let emit = "SELECT FROM pg_logical_emit_message(true, 'boxoffice', '')";
+            let replicated =
+                async { self.shop.backends.store.sales.get().await?.write(emit, &[]).await };
+            outcome = replicated.await.and(outcome);
+        }
         let label = match &outcome {
             Ok(Answer::Placed(_)) => "placed",
             Ok(Answer::Replayed(_)) => "replayed",

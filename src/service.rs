@@ -59,7 +59,7 @@ pub struct Settings {
     /// How long a client may be idle, or take to send a request's head
     #[arg(long, env = "BOXOFFICE_CLIENT_TIMEOUT", help_heading = "Limits", default_value = "30s", value_name = "DURATION", value_parser = a_wait)]
     pub client_timeout: Duration,
-    /// Postgres connections for work on single events. Up to 11 more serve everything else
+    /// Postgres connections for work on single events. Up to 14 more serve everything else
     #[arg(
         long,
         env = "BOXOFFICE_SALE_CONNECTIONS",
@@ -180,9 +180,9 @@ pub async fn run(
 
 /// The settings that a session cannot override.
 async fn check_postgres(store: &store::Store) -> anyhow::Result<()> {
-    let ask = sqlx::query("SELECT current_setting('server_encoding'), current_setting('fsync')");
-    let found = store.control.get().await?.first::<(String, String)>(ask).await?;
-    let (encoding, fsync) = found.context("Postgres did not tell its settings")?;
+    let ask = "SELECT current_setting('server_encoding'), current_setting('fsync')";
+    let found = store.control.get().await?.read(ask, &[]).await?.remove(0);
+    let (encoding, fsync): (String, String) = (found.try_get(0)?, found.try_get(1)?);
     // One name that cannot be stored would fail its whole batch. SQL_ASCII stores any bytes.
     anyhow::ensure!(
         matches!(&*encoding, "UTF8" | "SQL_ASCII"),

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{Capacity, Count, HoldSeconds, Quantity, Refusal, Text};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::FromRow)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     pub id: Uuid,
     pub name: String,

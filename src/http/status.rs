@@ -78,7 +78,7 @@ pub async fn healthz(State(app): State<Shared>) -> Json<Health> {
 /// Check that Postgres answers
 #[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = 200, description = "It does", body = Health)))]
 pub async fn readyz(State(app): State<Shared>) -> Result<Json<Health>, Problem> {
-    let ask = async { app.store().control.get().await?.run(sqlx::raw_sql("SELECT")).await };
+    let ask = async { app.store().control.get().await?.read("SELECT", &[]).await };
     let answered = tokio::time::timeout(READY_TIMEOUT, ask).await;
     answered.map_err(|_| Fault::Unavailable("Postgres: no reply in time".into()))??;
     Ok(healthz(State(app)).await)

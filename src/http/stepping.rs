@@ -227,6 +227,5 @@ async fn is_blocked(app: &App, stepper: &Stepper) -> Result<bool, Fault> {
     // Only the locks that another buyer can hold. A wait for a table to grow passes by itself.
     let ask = "SELECT FROM pg_locks WHERE pid = $1 AND NOT granted
                AND locktype IN ('transactionid', 'tuple', 'advisory')";
-    let ask = sqlx::query(ask).bind(pid);
-    Ok(!app.store().reads.get().await?.run(ask).await?.is_empty())
+    Ok(!app.store().reads.get().await?.read(ask, &[&pid]).await?.is_empty())
 }

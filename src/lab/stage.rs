@@ -230,8 +230,6 @@ impl Stage {
 
 /// Counts the event's orders in Postgres itself, with no instance in between.
 pub async fn tickets_ordered(postgres: &Pool, event_id: Uuid) -> anyhow::Result<i64> {
-    let sum =
-        sqlx::query("SELECT coalesce(sum(quantity), 0)::bigint FROM orders WHERE event_id = $1");
-    let sum = postgres.get().await?.first(sum.bind(event_id)).await?;
-    Ok(sum.map_or(0, |(tickets,)| tickets))
+    let sum = "SELECT coalesce(sum(quantity), 0)::bigint FROM orders WHERE event_id = $1";
+    Ok(postgres.get().await?.read(sum, &[&event_id]).await?[0].try_get(0)?)
 }

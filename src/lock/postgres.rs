@@ -2,7 +2,6 @@
 //! each statement commits on its own.
 
 use async_trait::async_trait;
-use sqlx::query;
 
 use super::{Attempt, Backend, Claim, LockError, Locks, random_delay};
 use crate::{
@@ -37,49 +36,57 @@ impl Locks {
     /// Locks in a Postgres table named `locks`, which is created if it is missing.
     pub async fn postgres(url: &str) -> anyhow::Result<Self> {
         store::migrate(url, MIGRATION).await?;
-        Ok(Self::lock_table(Pool::new(url, 4, Patience::Brief)?))
+        let pool = || Pool::new(url, 2, Patience::Brief);
+        Ok(Self::lock_table(pool()?, pool()?))
     }
 
-    pub(crate) fn lock_table(pool: Pool) -> Self {
-        Self::new(LockTable(pool))
+    pub(crate) fn lock_table(waiters: Pool, holders: Pool) -> Self {
+        Self::new(LockTable { waiters, holders })
     }
 }
 
-struct LockTable(Pool);
+/// Two pools, so that no crowd of waiters can keep a holder from renewing or releasing.
+struct LockTable {
+    waiters: Pool,
+    holders: Pool,
+}
 
-impl LockTable {
-    async fn changes_row(
-        &self,
-        sql: &'static str,
-        claim: &Claim,
-        number: i64,
-    ) -> Result<bool, LockError> {
-        let statement = query(sql).bind(&claim.name).bind(&claim.owner).bind(number);
-        Ok(!self.0.get().await?.run(statement).await?.is_empty())
-    }
+async fn changes_row(
+    pool: &Pool,
+    sql: &str,
+    claim: &Claim,
+    number: i64,
+) -> Result<bool, LockError> {
+    Ok(!pool.get().await?.write(sql, &[&claim.name, &claim.owner, &number]).await?.is_empty())
 }
 
 #[async_trait]
 impl Backend for LockTable {
     async fn acquire(&self, claim: &Claim) -> Result<Attempt, LockError> {
-        Ok(match self.changes_row(ACQUIRE, claim, claim.lease_ms()).await? {
+        Ok(match changes_row(&self.waiters, ACQUIRE, claim, claim.lease_ms()).await? {
             true => Attempt::Granted { lost: None },
             false => Attempt::Taken { retry_in: random_delay(), wake: None },
         })
     }
 
     async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
-        self.changes_row(RENEW, claim, claim.lease_ms()).await
+        changes_row(&self.holders, RENEW, claim, claim.lease_ms()).await
     }
 
     async fn set_holds(&self, claim: &Claim, holds: u32) -> Result<bool, LockError> {
-        self.changes_row(if holds == 0 { RELEASE } else { SET_HOLDS }, claim, holds.into()).await
+        changes_row(
+            &self.holders,
+            if holds == 0 { RELEASE } else { SET_HOLDS },
+            claim,
+            holds.into(),
+        )
+        .await
     }
 
     async fn holder(&self, name: &str) -> Result<Option<String>, LockError> {
-        let select =
-            query("SELECT owner FROM locks WHERE name = $1 AND expires_at > now()").bind(name);
-        Ok(self.0.get().await?.first(select).await?.map(|(owner,)| owner))
+        let select = "SELECT owner FROM locks WHERE name = $1 AND expires_at > now()";
+        let found = self.waiters.get().await?.read(select, &[&name]).await?;
+        Ok(found.first().map(|row| row.try_get(0)).transpose().map_err(Fault::from)?)
     }
 }
 

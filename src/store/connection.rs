@@ -1,34 +1,84 @@
 //! One borrowed connection. Every statement ends as done, undone or unknown, and a connection
 //! that is dropped part-way never carries its transaction back into the pool.
+//!
+//! Nothing here outlives a transaction: no named statement, no `SET`, no session lock. So a pooler
+//! may hand each transaction to another server connection, and every guarantee still holds.
+
+use std::{pin::pin, time::Duration};
 
 use deadpool::managed::Object;
-use sqlx::{
-    Execute, Executor, FromRow, Postgres,
-    postgres::{PgDatabaseError, PgRow, PgSeverity},
-};
-use tokio::time::Instant;
+use futures_util::future::join3;
+use tokio::time::{Instant, timeout};
+use tokio_postgres::{Error, Row};
 
 use super::{
-    Pool,
-    pool::{Connector, within},
+    failure::Failure,
+    link::{Connector, Link},
+    param::Params,
 };
 use crate::fault::Fault;
+
+/// How long the server has to act on a cancel request.
+const VERDICT_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// Makes the commit wait for the disk and the synchronous standby whatever the server is set to,
+/// and lets the warning through if that wait is cut short. Only `remote_apply` is stricter.
+const DURABLY: &str = "
+    SET LOCAL client_min_messages = warning;
+    SELECT set_config('synchronous_commit', 'on', true)
+    WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+
+/// How long a connection's work may take. In a transaction the server enforces it too, so that a
+/// frozen instance cannot keep an event's row.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    Brief,
+    Long,
+}
+
+impl Patience {
+    fn server_timeouts(self) -> &'static str {
+        match self {
+            Self::Brief => {
+                "SET LOCAL idle_in_transaction_session_timeout = '2s';
+                 SET LOCAL lock_timeout = '2500ms'; SET LOCAL statement_timeout = '3s'"
+            }
+            Self::Long => {
+                "SET LOCAL idle_in_transaction_session_timeout = '10min';
+                 SET LOCAL lock_timeout = '10min'; SET LOCAL statement_timeout = '10min'"
+            }
+        }
+    }
+
+    fn reply_timeout(self) -> Duration {
+        match self {
+            Self::Brief => Duration::from_secs(3),
+            Self::Long => Duration::from_secs(600),
+        }
+    }
+}
+
+/// What goes to the server in one round trip.
+#[derive(Clone, Copy)]
+enum Trip<'a> {
+    Statement(&'a str, Params<'a>),
+    /// A statement with a transaction of its own around it.
+    Wrapped(&'a str, Params<'a>),
+    Script(&'a str),
+    Commit,
+}
 
 pub struct Db {
     /// `None` once the connection has been given up.
     link: Option<Object<Connector>>,
-    pool: Pool,
+    patience: Patience,
     in_transaction: bool,
     awaiting_reply: bool,
 }
 
-/// Anything that sqlx can run: a query with its arguments, or plain statements.
-pub trait Sql: Execute<'static, Postgres> + 'static {}
-impl<T: Execute<'static, Postgres> + 'static> Sql for T {}
-
 impl Db {
-    pub(super) fn new(link: Object<Connector>, pool: Pool) -> Self {
-        Self { link: Some(link), pool, in_transaction: false, awaiting_reply: false }
+    pub(super) fn new(link: Object<Connector>, patience: Patience) -> Self {
+        Self { link: Some(link), patience, in_transaction: false, awaiting_reply: false }
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -36,113 +86,159 @@ impl Db {
     }
 
     /// Runs a statement that commits nothing a client would be told about.
-    pub async fn run(&mut self, sql: impl Sql) -> Result<Vec<PgRow>, Fault> {
-        self.send(sql, Fault::Unavailable).await
+    pub async fn read(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+        self.send(Trip::Statement(sql, params), false).await
     }
 
     /// Runs a write. Outside a transaction it commits at once, so a lost reply leaves it unknown.
-    pub async fn write(&mut self, sql: impl Sql) -> Result<Vec<PgRow>, Fault> {
-        let if_lost = if self.in_transaction { Fault::Unavailable } else { Fault::Unknown };
-        self.send(sql, if_lost).await
+    pub async fn write(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+        match self.in_transaction {
+            true => self.send(Trip::Statement(sql, params), false).await,
+            false => self.send(Trip::Wrapped(sql, params), true).await,
+        }
     }
 
-    pub async fn all<T: for<'r> FromRow<'r, PgRow>>(
-        &mut self,
-        sql: impl Sql,
-    ) -> Result<Vec<T>, Fault> {
-        self.run(sql).await?.iter().map(|row| Ok(T::from_row(row)?)).collect()
+    /// Like [`Db::write`], but sent bare. The statement must make its own commit durable, as
+    /// `DURABLY` does.
+    pub async fn call(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+        match !self.in_transaction && self.link.as_ref().is_some_and(|link| link.suits_bare_calls) {
+            true => self.send(Trip::Statement(sql, params), true).await,
+            false => self.write(sql, params).await,
+        }
     }
 
-    pub async fn first<T: for<'r> FromRow<'r, PgRow>>(
-        &mut self,
-        sql: impl Sql,
-    ) -> Result<Option<T>, Fault> {
-        Ok(self.all(sql).await?.into_iter().next())
-    }
-
-    /// `statement` is `BEGIN`, with any options.
-    pub async fn begin(&mut self, statement: &'static str) -> Result<(), Fault> {
+    /// `statement` is `BEGIN` with any options, and perhaps `; SET LOCAL ...` after them. With no
+    /// isolation level it is read committed, whatever the server's default is.
+    pub async fn begin(&mut self, statement: &str) -> Result<(), Fault> {
         self.in_transaction = true;
-        self.run(sqlx::raw_sql(statement)).await.map(drop)
+        self.send(Trip::Script(&opening(statement, self.patience)), false).await.map(drop)
     }
 
-    /// Call this only if every statement succeeded: Postgres accepts the COMMIT of a failed
-    /// transaction and rolls it back.
     pub async fn commit(&mut self) -> Result<(), Fault> {
         self.in_transaction = false;
-        self.write(sqlx::raw_sql("COMMIT")).await.map(drop)
+        self.send(Trip::Commit, true).await.map(drop)
     }
 
     pub async fn rollback(&mut self) -> Result<(), Fault> {
         self.in_transaction = false;
-        self.run(sqlx::raw_sql("ROLLBACK")).await.map(drop)
+        self.send(Trip::Script("ROLLBACK"), false).await.map(drop)
     }
 
-    async fn send(
-        &mut self,
-        sql: impl Sql,
-        if_lost: fn(String) -> Fault,
-    ) -> Result<Vec<PgRow>, Fault> {
-        let Some(link) = &mut self.link else {
-            return Err(Fault::Unavailable("Postgres: the connection was lost".into()));
-        };
-        let limit = self.pool.0.manager().patience.reply_timeout();
+    /// Runs statements in the open transaction, for as long as they take.
+    pub(super) async fn run_script(&mut self, sql: &str) -> Result<Result<(), Error>, Fault> {
+        let link = self.link.as_ref().ok_or_else(connection_lost)?;
         self.awaiting_reply = true;
-        let reply = within(limit, link.connection.fetch_all(sql)).await;
+        let reply = link.client.batch_execute(sql).await;
         self.awaiting_reply = false;
-        link.last_used = Instant::now();
-        reply.map_err(|error| match rejection(&error) {
-            Some(fault) => fault,
-            None => {
-                self.close();
-                self.pool.close_idle();
-                if_lost(format!("Postgres: {error}"))
+        Ok(reply)
+    }
+
+    async fn send(&mut self, trip: Trip<'_>, commits: bool) -> Result<Vec<Row>, Fault> {
+        let link = self.link.as_mut().filter(|link| !link.client.is_closed());
+        let link = link.ok_or_else(connection_lost)?;
+        (self.awaiting_reply, link.at_rest) = (true, false);
+        let reply = exchange(link, trip, self.patience).await;
+        (self.awaiting_reply, link.last_used) = (false, Instant::now());
+
+        let fault = match reply {
+            Ok(rows) => {
+                link.at_rest = !self.in_transaction;
+                return Ok(rows);
             }
-        })
-    }
-
-    fn close(&mut self) {
+            Err(Failure::Undone(fault)) => {
+                link.at_rest = !self.in_transaction;
+                return Err(fault);
+            }
+            Err(Failure::Refused(fault)) => fault,
+            Err(Failure::Lost(cause)) if commits => Fault::Unknown(cause),
+            Err(Failure::Lost(cause)) => Fault::Unavailable(cause),
+        };
+        // When one connection breaks, the idle ones have most likely broken with it.
+        if let (Fault::Unknown(_) | Fault::Unavailable(_), Some(pool)) =
+            (&fault, Object::pool(link))
+        {
+            pool.retain(|_, _| false);
+        }
         drop(self.link.take().map(Object::take));
+        Err(fault)
     }
 }
 
-/// The fault, if the server itself said that it undid the statement. A FATAL error does not say
-/// so: it can come after the commit.
-fn rejection(error: &sqlx::Error) -> Option<Fault> {
-    let error: &PgDatabaseError = error.as_database_error()?.try_downcast_ref()?;
-    match error.code() {
-        _ if error.severity() != PgSeverity::Error => None,
-        // Serialization failure, deadlock, duplicate key.
-        "40001" | "40P01" | "23505" => Some(Fault::Conflict(error.message().into())),
-        // Lock timeout, statement timeout.
-        "55P03" | "57014" => Some(Fault::Busy("a lock in Postgres")),
-        // A former primary that is read-only now: a new connection may find the new one.
-        "25006" => None,
-        // A newer release has added a column, and this connection's prepared statements are stale.
-        "0A000" => None,
-        _ => Some(Fault::Unavailable(format!("Postgres: {error}"))),
+fn connection_lost() -> Fault {
+    Fault::Unavailable("Postgres: the connection was lost".into())
+}
+
+fn opening(statement: &str, patience: Patience) -> String {
+    let (begin, more) = statement.split_once(';').unwrap_or((statement, ""));
+    let level = if begin.contains("ISOLATION") { "" } else { " ISOLATION LEVEL READ COMMITTED" };
+    format!("{begin}{level}; {}; {more}", patience.server_timeouts())
+}
+
+/// Cancels a trip whose reply is late. No timeout of the server's ends a wait for the standby, and
+/// it does not notice a client that hangs up, so such waits would pile up there.
+async fn exchange(link: &Link, trip: Trip<'_>, patience: Patience) -> Result<Vec<Row>, Failure> {
+    let mut reply = pin!(travel(link, trip, patience));
+    let (reply, late) = match timeout(patience.reply_timeout(), &mut reply).await {
+        Ok(reply) => (Some(reply), false),
+        Err(_) => {
+            link.cancel();
+            (timeout(VERDICT_TIMEOUT, reply).await.ok(), true)
+        }
+    };
+    match reply {
+        _ if link.skipped_the_standby() => {
+            Err(Failure::Lost("Postgres: the synchronous standby did not confirm it".into()))
+        }
+        Some(reply) if !late => reply,
+        Some(Err(Failure::Undone(fault))) => Err(Failure::Refused(fault)),
+        Some(Err(failure)) => Err(failure),
+        _ => Err(Failure::Lost("Postgres: no reply in time".into())),
     }
 }
 
-impl From<sqlx::Error> for Fault {
-    fn from(error: sqlx::Error) -> Self {
-        Self::Unavailable(format!("Postgres: {error}"))
+async fn travel(link: &Link, trip: Trip<'_>, patience: Patience) -> Result<Vec<Row>, Failure> {
+    match trip {
+        Trip::Statement(sql, params) => {
+            link.query(sql, params).await.map_err(Failure::of_statement)
+        }
+        Trip::Script(sql) => link.script(sql).await.map_err(Failure::of_statement),
+        // Here and not at BEGIN, where the SELECT would take a serializable snapshot too early.
+        // It also fails in a failed transaction, whose COMMIT alone would report success.
+        Trip::Commit => {
+            link.script(&format!("{DURABLY}; COMMIT")).await.map_err(Failure::of_commit)
+        }
+        Trip::Wrapped(sql, params) => {
+            let begin = opening("BEGIN", patience) + DURABLY;
+            match join3(link.script(&begin), link.query(sql, params), link.script("COMMIT")).await {
+                (_, Err(error), Ok(_)) => Err(Failure::of_statement(error)),
+                (_, Err(error), Err(_)) => Err(Failure::of_commit(error)),
+                (Ok(_), Ok(rows), committed) => committed.map(|_| rows).map_err(Failure::of_commit),
+                (Err(error), Ok(_), _) => Err(Failure::Lost(Fault::from(error).to_string())),
+            }
+        }
     }
 }
 
 impl Drop for Db {
     fn drop(&mut self) {
-        if !self.in_transaction && !self.awaiting_reply {
+        let Some(link) = self.link.take().filter(|link| !link.at_rest) else {
             return;
-        }
-        match (tokio::runtime::Handle::try_current(), self.link.take()) {
-            (Ok(runtime), Some(link)) if !self.awaiting_reply => {
-                // Marked as awaiting a reply, it is closed if this task never gets to run.
-                let mut db = Self::new(link, self.pool.clone());
-                db.awaiting_reply = true;
-                runtime.spawn(async move { db.rollback().await });
-            }
-            (_, link) => drop(link.map(Object::take)),
-        }
+        };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else {
+            return drop(Object::take(link));
+        };
+        runtime.spawn(put_away(link, self.awaiting_reply));
+    }
+}
+
+/// Ends whatever a dropped [`Db`] left. Its place in the pool stays taken until then.
+async fn put_away(mut link: Object<Connector>, awaiting_reply: bool) {
+    if awaiting_reply {
+        link.cancel();
+    }
+    let ended = timeout(VERDICT_TIMEOUT, link.client.batch_execute("ROLLBACK")).await;
+    match (awaiting_reply, ended) {
+        (false, Ok(Ok(()))) => link.at_rest = true,
+        _ => drop(Object::take(link)),
     }
 }

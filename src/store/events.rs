@@ -1,9 +1,8 @@
 //! Events: creating, reading, locking, changing and auditing them.
 
-use sqlx::{FromRow, Row, query};
 use uuid::Uuid;
 
-use super::Db;
+use super::{Db, Param, Row};
 use crate::{
     domain::{Audit, Event, EventChange, Refusal},
     fault::Fault,
@@ -19,27 +18,28 @@ pub async fn create(db: &mut Db, event: &Event) -> Result<(), Fault> {
     let insert =
         "INSERT INTO events (id, name, capacity, remaining, strategy, max_per_buyer, hold_seconds)
                   VALUES ($1, $2, $3, $4, $5, $6, $7)";
-    db.write(with_settings(insert, event)).await.map(drop)
+    db.write(insert, &settings(event)[..7]).await.map(drop)
 }
 
 pub async fn get(db: &mut Db, id: Uuid) -> Result<Event, Fault> {
-    db.first(query("SELECT * FROM events WHERE id = $1").bind(id)).await?.ok_or(Fault::NoSuchEvent)
+    let found = db.read("SELECT * FROM events WHERE id = $1", &[&id]).await?;
+    event(found.first().ok_or(Fault::NoSuchEvent)?)
 }
 
 pub async fn page(db: &mut Db, after: Uuid, limit: i64) -> Result<Vec<Event>, Fault> {
-    db.all(query("SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2").bind(after).bind(limit))
-        .await
+    let select = "SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2";
+    db.read(select, &[&after, &limit]).await?.iter().map(event).collect()
 }
 
 /// Like [`page`], for the events that use `redis-gate`.
 pub async fn gated_page(db: &mut Db, after: Uuid, limit: i64) -> Result<Vec<Event>, Fault> {
     let select =
         "SELECT * FROM events WHERE strategy = 'redis-gate' AND id > $1 ORDER BY id LIMIT $2";
-    db.all(query(select).bind(after).bind(limit)).await
+    db.read(select, &[&after, &limit]).await?.iter().map(event).collect()
 }
 
 pub async fn lock(db: &mut Db, ids: &[Uuid]) -> Result<(), Fault> {
-    db.run(query(LOCK).bind(ids)).await.map(drop)
+    db.read(LOCK, &[&ids]).await.map(drop)
 }
 
 pub async fn change(
@@ -54,24 +54,39 @@ pub async fn change(
         let update = "UPDATE events SET name = $2, capacity = $3, remaining = $4, strategy = $5,
                                         max_per_buyer = $6, hold_seconds = $7, version = $8
                       WHERE id = $1";
-        db.write(with_settings(update, event).bind(event.version)).await?;
+        db.write(update, &settings(event)).await?;
     }
     db.commit().await?;
     Ok(changed)
 }
 
-fn with_settings(
-    sql: &'static str,
-    event: &Event,
-) -> sqlx::query::Query<'static, sqlx::Postgres, sqlx::postgres::PgArguments> {
-    query(sql)
-        .bind(event.id)
-        .bind(&event.name)
-        .bind(event.capacity)
-        .bind(event.remaining)
-        .bind(&event.strategy)
-        .bind(event.max_per_buyer)
-        .bind(event.hold_seconds)
+fn settings(event: &Event) -> [&dyn Param; 8] {
+    [
+        &event.id,
+        &event.name,
+        &event.capacity,
+        &event.remaining,
+        &event.strategy,
+        &event.max_per_buyer,
+        &event.hold_seconds,
+        &event.version,
+    ]
+}
+
+fn event(row: &Row) -> Result<Event, Fault> {
+    Ok(Event {
+        id: row.try_get("id")?,
+        name: row.try_get("name")?,
+        capacity: row.try_get("capacity")?,
+        remaining: row.try_get("remaining")?,
+        sold: row.try_get("sold")?,
+        held: row.try_get("held")?,
+        strategy: row.try_get("strategy")?,
+        max_per_buyer: row.try_get("max_per_buyer")?,
+        hold_seconds: row.try_get("hold_seconds")?,
+        version: row.try_get("version")?,
+        fence: row.try_get("fence")?,
+    })
 }
 
 /// Counts the order rows, because a lost update leaves the stock counter looking right. It is
@@ -86,13 +101,8 @@ pub async fn audit(db: &mut Db, id: Uuid) -> Result<Audit, Fault> {
         ) counted WHERE id = $1";
     // A bitmap scan visits the orders as they lie on disk, which is not the order of their ids.
     db.begin("BEGIN; SET LOCAL enable_bitmapscan = on; SET LOCAL enable_indexscan = off").await?;
-    let row = db.run(query(select).bind(id)).await?.pop().ok_or(Fault::NoSuchEvent)?;
+    let row = db.read(select, &[&id]).await?.pop().ok_or(Fault::NoSuchEvent)?;
     db.rollback().await?;
-    let count = |column: &str| row.try_get::<i64, _>(column);
-    Ok(Audit::of(
-        &Event::from_row(&row)?,
-        count("in_confirmed")?,
-        count("in_held")?,
-        count("orders")?,
-    ))
+    let count = |column: &str| row.try_get::<_, i64>(column);
+    Ok(Audit::of(&event(&row)?, count("in_confirmed")?, count("in_held")?, count("orders")?))
 }

@@ -2,16 +2,15 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, query};
+use tokio_postgres::Row;
 use utoipa::ToSchema;
 
-use super::Db;
+use super::connection::Db;
 use crate::fault::Fault;
 
 /// How many runs of each job are remembered.
 pub const HISTORY: i64 = 100;
 
-#[derive(FromRow)]
 pub struct JobState {
     pub pinned_to: Option<String>,
     pub paused: bool,
@@ -20,7 +19,7 @@ pub struct JobState {
     pub now: DateTime<Utc>,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema, FromRow)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Run {
     /// The scheduled instant.
     pub tick: DateTime<Utc>,
@@ -32,16 +31,33 @@ pub struct Run {
     pub result: Option<String>,
 }
 
+impl Run {
+    pub fn from_row(row: &Row) -> Result<Self, Fault> {
+        Ok(Self {
+            tick: row.try_get("tick")?,
+            instance: row.try_get("instance")?,
+            started_at: row.try_get("started_at")?,
+            finished_at: row.try_get("finished_at")?,
+            succeeded: row.try_get("succeeded")?,
+            result: row.try_get("result")?,
+        })
+    }
+}
+
 pub async fn register(db: &mut Db, job: &str) -> Result<(), Fault> {
-    db.write(query("INSERT INTO jobs (name) VALUES ($1) ON CONFLICT DO NOTHING").bind(job))
-        .await
-        .map(drop)
+    db.write("INSERT INTO jobs (name) VALUES ($1) ON CONFLICT DO NOTHING", &[&job]).await.map(drop)
 }
 
 pub async fn state(db: &mut Db, job: &str) -> Result<JobState, Fault> {
-    let state = db.first(query("SELECT *, now() FROM jobs WHERE name = $1").bind(job)).await?;
-    state.ok_or_else(|| {
+    let select = "SELECT pinned_to, paused, last_tick, now() FROM jobs WHERE name = $1";
+    let row = db.read(select, &[&job]).await?.pop().ok_or_else(|| {
         Fault::Unavailable(format!("the job `{job}` is missing from the jobs table"))
+    })?;
+    Ok(JobState {
+        pinned_to: row.try_get(0)?,
+        paused: row.try_get(1)?,
+        last_tick: row.try_get(2)?,
+        now: row.try_get(3)?,
     })
 }
 
@@ -55,9 +71,7 @@ pub async fn place(
     let update = "UPDATE jobs SET pinned_to = CASE WHEN $2 THEN $3 ELSE pinned_to END,
                                   paused = coalesce($4, paused)
                   WHERE name = $1";
-    let update =
-        query(update).bind(job).bind(pinned_to.is_some()).bind(pinned_to.flatten()).bind(paused);
-    db.write(update).await.map(drop)
+    db.write(update, &[&job, &pinned_to.is_some(), &pinned_to.flatten(), &paused]).await.map(drop)
 }
 
 /// True for the one caller that gets to run this tick.
@@ -75,7 +89,7 @@ pub async fn claim(
                  )
                  INSERT INTO job_runs (job, tick, instance) SELECT name, $2, $3 FROM claimed
                  RETURNING true";
-    Ok(!db.write(query(claim).bind(job).bind(tick).bind(instance)).await?.is_empty())
+    Ok(!db.write(claim, &[&job, &tick, &instance]).await?.is_empty())
 }
 
 /// Records a run's result, and forgets the runs beyond [`HISTORY`].
@@ -92,17 +106,12 @@ pub async fn finish(
                   )
                   UPDATE job_runs SET finished_at = now(), succeeded = $3, result = $4
                   WHERE job = $1 AND tick = $2";
-    db.write(query(update).bind(job).bind(tick).bind(succeeded).bind(result).bind(HISTORY))
-        .await
-        .map(drop)
+    db.write(update, &[&job, &tick, &succeeded, &result, &HISTORY]).await.map(drop)
 }
 
 /// Newest first.
 pub async fn history(db: &mut Db, job: &str) -> Result<Vec<Run>, Fault> {
-    db.all(
-        query("SELECT * FROM job_runs WHERE job = $1 ORDER BY tick DESC LIMIT $2")
-            .bind(job)
-            .bind(HISTORY),
-    )
-    .await
+    let select = "SELECT tick, instance, started_at, finished_at, succeeded, result
+                  FROM job_runs WHERE job = $1 ORDER BY tick DESC LIMIT $2";
+    db.read(select, &[&job, &HISTORY]).await?.iter().map(Run::from_row).collect()
 }

@@ -1,16 +1,24 @@
 //! Postgres, the only place where stock and orders live.
 
+mod address;
 mod connection;
 pub mod events;
+mod failure;
 pub mod jobs;
+mod link;
+mod migrate;
 pub mod orders;
+mod param;
 mod pool;
 pub mod sale;
 
-use anyhow::Context;
+use std::sync::Arc;
 
-pub use connection::Db;
-pub use pool::{Patience, Pool};
+pub use connection::{Db, Patience};
+pub use link::connect;
+pub use param::{Jsonb, Param, Params};
+pub use pool::Pool;
+pub use tokio_postgres::Row;
 
 /// One instance's connections. Each kind of work has its own, so that buyers who wait for a lock
 /// cannot starve its holder, the shared batches, readers or the health check.
@@ -21,7 +29,9 @@ pub struct Store {
     /// Batches over many events, which never wait long.
     pub batches: Pool,
     pub reads: Pool,
-    /// The lock table, job claims and the health check.
+    /// Buyers who ask again and again for a row of the lock table.
+    pub lock_waiters: Pool,
+    /// Renewing and releasing those rows, jobs and the health check.
     pub control: Pool,
     /// Audits, which read every order of an event.
     pub audits: Pool,
@@ -32,36 +42,23 @@ pub struct Store {
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(url: &str, sale_connections: usize) -> anyhow::Result<Self> {
-        migrate(url, i64::MAX).await?;
-        Ok(Self {
-            sales: Pool::new(url, sale_connections, Patience::Brief)?,
-            batches: Pool::new(url, 4, Patience::Brief)?,
-            reads: Pool::new(url, 3, Patience::Brief)?,
-            control: Pool::new(url, 3, Patience::Brief)?,
-            audits: Pool::new(url, 1, Patience::Long)?,
-            stepped: Pool::new(url, 8, Patience::Long)?,
-        })
+        let address = Arc::new(address::Address::parse(url)?);
+        let pool = |size, patience| Pool::to(&address, size, patience);
+        let store = Self {
+            sales: pool(sale_connections, Patience::Brief)?,
+            batches: pool(4, Patience::Brief)?,
+            reads: pool(3, Patience::Brief)?,
+            lock_waiters: pool(3, Patience::Brief)?,
+            control: pool(3, Patience::Brief)?,
+            audits: pool(1, Patience::Long)?,
+            stepped: pool(64, Patience::Long)?,
+        };
+        migrate::up_to(&store.control, i64::MAX).await?;
+        Ok(store)
     }
 }
 
-/// Applies the migrations up to `version`. Instances that start together take turns on a lock.
-pub async fn migrate(url: &str, version: i64) -> anyhow::Result<()> {
-    let mut connection = pool::connect(&pool::parse(url)?).await.map_err(|error| {
-        match error.as_database_error() {
-            Some(refusal) => {
-                anyhow::anyhow!("Postgres refused DATABASE_URL: {}", refusal.message())
-            }
-            None => anyhow::Error::new(error).context(
-                "cannot reach Postgres: check that it runs, and that DATABASE_URL is right",
-            ),
-        }
-    })?;
-    let mut migrator = sqlx::migrate!();
-    // In a rolling restart, the old release meets the migrations of the new one.
-    migrator.set_ignore_missing(true);
-    migrator
-        .run_direct(Some(version), &mut connection, false)
-        .await
-        .context("cannot migrate the database")?;
-    Ok(sqlx::Connection::close(connection).await?)
+/// Applies the migrations up to `version`, and returns the version that the schema then has.
+pub async fn migrate(url: &str, version: i64) -> anyhow::Result<i64> {
+    migrate::up_to(&Pool::new(url, 1, Patience::Brief)?, version).await
 }

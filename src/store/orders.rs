@@ -6,18 +6,45 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use sqlx::{FromRow, query};
 use uuid::Uuid;
 
-use super::Db;
+use super::{Db, Row};
 use crate::{
     domain::{Order, Status},
     fault::Fault,
 };
 
-#[derive(FromRow)]
+const COLUMNS: &str =
+    "event_id, id, created_at, expires_at, quantity, status::text, buyer, idempotency_key";
+
+pub(super) fn order(row: &Row) -> Result<Order, Fault> {
+    Ok(Order {
+        id: row.try_get("id")?,
+        event_id: row.try_get("event_id")?,
+        buyer: row.try_get::<_, &str>("buyer")?.into(),
+        quantity: row.try_get("quantity")?,
+        status: match row.try_get("status")? {
+            "held" => Status::Held,
+            "confirmed" => Status::Confirmed,
+            "cancelled" => Status::Cancelled,
+            _ => Status::Expired,
+        },
+        created_at: row.try_get("created_at")?,
+        expires_at: row.try_get("expires_at")?,
+        idempotency_key: row.try_get::<_, Option<&str>>("idempotency_key")?.map(Into::into),
+    })
+}
+
+pub(super) fn label(status: Status) -> &'static str {
+    match status {
+        Status::Held => "held",
+        Status::Confirmed => "confirmed",
+        Status::Cancelled => "cancelled",
+        Status::Expired => "expired",
+    }
+}
+
 pub struct Found {
-    #[sqlx(flatten)]
     pub order: Order,
     /// By the database's clock.
     pub now: DateTime<Utc>,
@@ -26,10 +53,13 @@ pub struct Found {
 /// Looks orders up by event id and order id. Those that do not exist are left out.
 pub async fn find(db: &mut Db, ids: &[(Uuid, Uuid)]) -> Result<Vec<Found>, Fault> {
     let (events, orders): (Vec<Uuid>, Vec<Uuid>) = ids.iter().copied().unzip();
-    let select = "SELECT orders.*, statement_timestamp() AS now
+    let select = format!(
+        "SELECT {COLUMNS}, statement_timestamp() AS now
                   FROM unnest($1::uuid[], $2::uuid[]) AS asked(event_id, id)
-                  JOIN orders USING (event_id, id)";
-    db.all(query(select).bind(events).bind(orders)).await
+                  JOIN orders USING (event_id, id)"
+    );
+    let rows = db.read(&select, &[&events, &orders]).await?;
+    rows.iter().map(|row| Ok(Found { order: order(row)?, now: row.try_get("now")? })).collect()
 }
 
 pub async fn page(
@@ -38,8 +68,10 @@ pub async fn page(
     after: Uuid,
     limit: i64,
 ) -> Result<Vec<Order>, Fault> {
-    let select = "SELECT * FROM orders WHERE event_id = $1 AND id > $2 ORDER BY id LIMIT $3";
-    db.all(query(select).bind(event_id).bind(after).bind(limit)).await
+    let select = format!(
+        "SELECT {COLUMNS} FROM orders WHERE event_id = $1 AND id > $2 ORDER BY id LIMIT $3"
+    );
+    db.read(&select, &[&event_id, &after, &limit]).await?.iter().map(order).collect()
 }
 
 /// Wraps an UPDATE of orders that returns `(event_id, quantity, was, status)`, so that the
@@ -71,9 +103,11 @@ pub async fn store_statuses(db: &mut Db, moves: &[(Status, &Order)]) -> Result<(
          WHERE orders.event_id = new.event_id AND orders.id = new.id
          RETURNING orders.event_id, quantity, new.was, new.status"
     );
-    let (events, ids, was, statuses): (Vec<Uuid>, Vec<Uuid>, Vec<Status>, Vec<Status>) =
-        moves.iter().map(|(was, order)| (order.event_id, order.id, *was, order.status)).collect();
-    db.write(query(update).bind(events).bind(ids).bind(was).bind(statuses)).await.map(drop)
+    let (events, ids, was, statuses): (Vec<Uuid>, Vec<Uuid>, Vec<&str>, Vec<&str>) = moves
+        .iter()
+        .map(|(was, order)| (order.event_id, order.id, label(*was), label(order.status)))
+        .collect();
+    db.write(update, &[&events, &ids, &was, &statuses]).await.map(drop)
 }
 
 /// The events of the `limit` most overdue holds, apart from the events in `except`.
@@ -87,8 +121,7 @@ pub async fn events_with_overdue_holds(
                       WHERE status = 'held' AND expires_at <= now() AND event_id <> ALL($1)
                       ORDER BY expires_at LIMIT $2
                   ) overdue";
-    let rows: Vec<(Uuid,)> = db.all(query(select).bind(except).bind(limit)).await?;
-    Ok(rows.into_iter().map(|(id,)| id).collect())
+    db.read(select, &[&except, &limit]).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
 }
 
 /// Expires up to `limit` overdue holds of these events, and says how many it found.
@@ -102,14 +135,18 @@ pub async fn expire_holds(db: &mut Db, events: &[Uuid], limit: i64) -> Result<i6
              ORDER BY expires_at LIMIT $2))
          RETURNING event_id, quantity, 'held'::order_status AS was, status"
     );
-    let counts: Vec<(i64,)> = db.all(query(update).bind(events).bind(limit)).await?;
-    Ok(counts.iter().map(|(count,)| count).sum())
+    db.write(update, &[&events, &limit])
+        .await?
+        .iter()
+        .map(|row| Ok(row.try_get::<_, i64>(0)?))
+        .sum()
 }
 
 /// How long it is until the next hold runs out.
 pub async fn next_expiry(db: &mut Db) -> Result<Option<Duration>, Fault> {
     let select = "SELECT expires_at, now() FROM orders WHERE status = 'held' AND expires_at > now()
                   ORDER BY expires_at LIMIT 1";
-    let next: Option<(DateTime<Utc>, DateTime<Utc>)> = db.first(query(select)).await?;
-    Ok(next.and_then(|(expiry, now)| (expiry - now).to_std().ok()))
+    let Some(row) = db.read(select, &[]).await?.pop() else { return Ok(None) };
+    let (expiry, now): (DateTime<Utc>, DateTime<Utc>) = (row.try_get(0)?, row.try_get(1)?);
+    Ok((expiry - now).to_std().ok())
 }

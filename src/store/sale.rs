@@ -5,14 +5,9 @@
 
 use std::ops::RangeInclusive;
 
-use sqlx::{
-    Encode, FromRow, Postgres, Row, Type,
-    postgres::{PgArguments, PgHasArrayType, PgRow},
-    query::Query,
-};
 use uuid::Uuid;
 
-use super::Db;
+use super::{Db, Param, Row, orders};
 use crate::{
     domain::{Books, Decision, Order, Request, Status, Stock, buyers_ids},
     fault::Fault,
@@ -49,7 +44,9 @@ macro_rules! read {
                  FROM (SELECT ", $each, "($4", $part, "), ", $each, "($5", $part, "),
                               ", $each, "($6", $part, ")) asked(id, low, high),
                  LATERAL (
-                     SELECT * FROM orders
+                     SELECT event_id, id, created_at, expires_at, quantity, status::text, buyer,
+                            idempotency_key
+                     FROM orders
                      WHERE event_id = e.id
                        AND id >= CASE WHEN e.max_per_buyer IS NULL THEN asked.id ELSE asked.low END
                        AND id <= CASE WHEN e.max_per_buyer IS NULL THEN asked.id ELSE asked.high END
@@ -105,7 +102,7 @@ macro_rules! write_where {
                                      quantity, status, buyer, idempotency_key)
                  SELECT * FROM (
                      SELECT ", $each, "($7), ", $each, "($8), ", $each, "($9), ", $each, "($10),
-                            ", $each, "($11), ", $each, "($12), ", $each, "($13), ", $each, "($14)
+                            ", $each, "($11), ", $each, "($12)::order_status, ", $each, "($13), ", $each, "($14)
                  ) new(event_id)
                  WHERE ", $event_was_written, "
              )
@@ -136,30 +133,29 @@ pub async fn read(
         }
         parts.push((group[0].event_id, start as i32 + 1, asked.len() as i32));
     }
-    let query = Columns::new(statement, asked.len())
+    let columns = Columns::new(statement, asked.len())
         .bind(&parts, |part| part.0)
         .bind(&parts, |part| part.1)
         .bind(&parts, |part| part.2)
         .bind(&asked, |(id, _)| *id)
         .bind(&asked, |(_, ids)| *ids.start())
-        .bind(&asked, |(_, ids)| *ids.end())
-        .query;
+        .bind(&asked, |(_, ids)| *ids.end());
 
     let mut found: Vec<Option<Books>> = vec![None; groups.len()];
-    for row in db.run(query).await? {
+    for row in db.read(columns.sql, &columns.params()).await? {
         let event_id: Uuid = row.try_get(0)?;
         let books = match &mut found[parts.partition_point(|part| part.0 < event_id)] {
             Some(books) => books,
             empty => empty.insert(Books { stock: stock(&row)?, earlier: Vec::new() }),
         };
-        if row.try_get::<Option<Uuid>, _>("event_id")?.is_some() {
-            books.earlier.push(Order::from_row(&row)?);
+        if row.try_get::<_, Option<Uuid>>("event_id")?.is_some() {
+            books.earlier.push(orders::order(&row)?);
         }
     }
     Ok(found)
 }
 
-fn stock(row: &PgRow) -> sqlx::Result<Stock> {
+fn stock(row: &Row) -> Result<Stock, Fault> {
     Ok(Stock {
         event_id: row.try_get(0)?,
         remaining: row.try_get(1)?,
@@ -187,7 +183,7 @@ pub async fn write(
             .sum()
     };
     let orders: Vec<&Order> = decisions.iter().flat_map(|decision| decision.new_orders()).collect();
-    let query = Columns::new(statement, orders.len())
+    let columns = Columns::new(statement, orders.len())
         .bind(decisions, |decision| decision.seen.event_id)
         .bind(decisions, |decision| decision.seen.version)
         .bind(decisions, |decision| decision.seen.fence)
@@ -199,36 +195,38 @@ pub async fn write(
         .bind(&orders, |order| order.created_at)
         .bind(&orders, |order| order.expires_at)
         .bind(&orders, |order| order.quantity)
-        .bind(&orders, |order| order.status)
+        .bind(&orders, |order| orders::label(order.status))
         .bind(&orders, |order| &*order.buyer)
-        .bind(&orders, |order| order.idempotency_key.as_deref())
-        .query;
-    db.write(query).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+        .bind(&orders, |order| order.idempotency_key.as_deref());
+    db.write(columns.sql, &columns.params()).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
 }
 
 /// Binds the parameters of whichever form of a statement fits.
-struct Columns {
-    query: Query<'static, Postgres, PgArguments>,
+struct Columns<'a> {
+    sql: &'static str,
+    values: Vec<Box<dyn Param + Send + 'a>>,
     single: bool,
 }
 
-impl Columns {
+impl<'a> Columns<'a> {
     fn new(statement: &Statement, requests: usize) -> Self {
         let single = requests == 1;
         Self {
-            query: sqlx::query(if single { statement.for_one } else { statement.for_many }),
+            sql: if single { statement.for_one } else { statement.for_many },
+            values: Vec::new(),
             single,
         }
     }
 
-    fn bind<'a, R, T>(self, rows: &'a [R], field: impl Fn(&'a R) -> T) -> Self
-    where
-        T: Encode<'a, Postgres> + Type<Postgres> + PgHasArrayType + 'a,
-    {
-        let query = match self.single {
-            true => self.query.bind(field(&rows[0])),
-            false => self.query.bind(rows.iter().map(field).collect::<Vec<T>>()),
-        };
-        Self { query, ..self }
+    fn bind<R, T: Param + Send + 'a>(mut self, rows: &'a [R], field: impl Fn(&'a R) -> T) -> Self {
+        self.values.push(match self.single {
+            true => Box::new(field(&rows[0])),
+            false => Box::new(rows.iter().map(field).collect::<Vec<T>>()),
+        });
+        self
+    }
+
+    fn params(&self) -> Vec<&dyn Param> {
+        self.values.iter().map(|value| &**value as &dyn Param).collect()
     }
 }

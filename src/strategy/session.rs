@@ -1,6 +1,5 @@
 //! A strategy's connection to Postgres: the statements of a sale, each followed by a pause point.
 
-use sqlx::query;
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -32,7 +31,7 @@ impl<'a> Session<'a> {
 
     pub(super) async fn stepped(mut db: Db, stepper: &'a Stepper) -> Result<Self, Fault> {
         *stepper.postgres_pid.lock() =
-            db.first(query("SELECT pg_backend_pid()")).await?.map(|(pid,)| pid);
+            Some(db.read("SELECT pg_backend_pid()", &[]).await?[0].try_get(0)?);
         Ok(Self { db, stepper: Some(stepper), has_written: false })
     }
 
@@ -45,11 +44,8 @@ impl<'a> Session<'a> {
     /// `$2` the quantity. Returns whether it found a row.
     pub async fn lock(&mut self, sale: &Sale, sql: &'static str) -> Result<bool, Fault> {
         let started = Instant::now();
-        let found = !self
-            .db
-            .run(query(sql).bind(sale.event_id()).bind(sale.request.quantity))
-            .await?
-            .is_empty();
+        let found =
+            !self.db.read(sql, &[&sale.event_id(), &sale.request.quantity]).await?.is_empty();
         sale.record_lock_wait(started);
         pause(self.stepper, || match found {
             true => Step::new(Point::Locked, sql, "I hold the lock"),

@@ -14,7 +14,6 @@ use boxoffice::{
 };
 use nix::{sys::signal::kill, unistd::Pid};
 use serde_json::Value;
-use sqlx::{Connection, PgConnection};
 
 use crate::{BINARY, boxoffice, printed, stderr};
 
@@ -92,8 +91,10 @@ async fn load_and_audit_agree_and_exit_by_the_promise() {
         "CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
                     CREATE TRIGGER forget BEFORE INSERT ON orders FOR EACH ROW
                     WHEN (NEW.buyer < '8') EXECUTE FUNCTION forget()";
-    sqlx::raw_sql(sabotage)
-        .execute(&mut PgConnection::connect(&cluster.postgres.url).await.unwrap())
+    boxoffice::store::connect(&cluster.postgres.url)
+        .await
+        .unwrap()
+        .batch_execute(sabotage)
         .await
         .unwrap();
     assert_eq!(rows(&format!("{load} --strategy batch"), 1).await[0]["verdict"], "lost");

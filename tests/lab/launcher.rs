@@ -10,7 +10,6 @@ use boxoffice::{
 };
 use nix::{sys::signal::kill, unistd::Pid};
 use serde_json::json;
-use sqlx::{Connection, PgConnection};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, RefreshKind, System};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -77,11 +76,11 @@ async fn servers_need_their_passwords_and_postgres_is_durable() {
         url.set_password(Some("guess")).unwrap();
         url.to_string()
     };
-    assert!(PgConnection::connect(&guess(&cluster.postgres.url)).await.is_err());
+    assert!(boxoffice::store::connect(&guess(&cluster.postgres.url)).await.is_err());
     let redis = RedisLink::new(&guess(&cluster.redis.as_ref().unwrap().url)).unwrap();
     assert!(redis.command::<()>(&redis::cmd("PING")).await.is_err());
 
-    let mut db = PgConnection::connect(&cluster.postgres.url).await.unwrap();
+    let db = boxoffice::store::connect(&cluster.postgres.url).await.unwrap();
     let expected = [
         ("fsync", "on"),
         ("synchronous_commit", "on"),
@@ -89,11 +88,8 @@ async fn servers_need_their_passwords_and_postgres_is_durable() {
         ("listen_addresses", "127.0.0.1"),
     ];
     for (setting, value) in expected {
-        let actual: String = sqlx::query_scalar("SELECT current_setting($1)")
-            .bind(setting)
-            .fetch_one(&mut db)
-            .await
-            .unwrap();
+        let actual: String =
+            db.query_one("SELECT current_setting($1)", &[&setting]).await.unwrap().get(0);
         assert_eq!(actual, value, "{setting}");
     }
 }

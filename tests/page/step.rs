@@ -8,7 +8,6 @@ use boxoffice::{
 use fantoccini::key::Key;
 use hyper::Method;
 use serde_json::{Value, json};
-use sqlx::{Connection, PgConnection};
 
 use crate::{
     browser::Browser,
@@ -92,11 +91,11 @@ async fn games_are_bounded_and_an_abandoned_one_releases_its_lock() {
     let cluster = Cluster::start(plan(1, None)).await.unwrap();
     let up = Up::attach(&cluster);
     let api = up.api();
-    let mut postgres = PgConnection::connect(&cluster.postgres.url).await.unwrap();
-    let mut locked_rows = async || {
+    let postgres = boxoffice::store::connect(&cluster.postgres.url).await.unwrap();
+    let locked_rows = async || {
         let sql = "SELECT count(*) FROM events
             WHERE id NOT IN (SELECT id FROM events FOR UPDATE SKIP LOCKED)";
-        sqlx::query_scalar::<_, i64>(sql).fetch_one(&mut postgres).await.unwrap()
+        postgres.query_one(sql, &[]).await.unwrap().get::<_, i64>(0)
     };
     let start = async || {
         let new = json!({"strategy": "row-lock", "event": "Left behind"});

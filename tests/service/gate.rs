@@ -30,7 +30,7 @@ async fn the_gate_loses_no_ticket() {
     assert_eq!(show.buy_with_key(1, "key").await.outcome(), "replayed");
     assert_eq!(show.buy(1, "ana", 1).await.outcome(), "buyer_limit");
     let mut db = connect(&cluster).await;
-    execute(&mut db, "ALTER TABLE orders ADD CHECK (buyer <> 'unwritable')").await;
+    execute(&mut db, "ALTER TABLE orders ADD CHECK (1 / (buyer <> 'unwritable')::int = 1)").await;
     assert_eq!(show.buy(0, "unwritable", 1).await.outcome(), "unavailable");
     assert_eq!(counter().await, Some(4));
 

@@ -27,7 +27,7 @@ async fn a_database_that_cannot_store_every_name_is_refused() {
 async fn an_older_release_runs_on_a_newer_schema() {
     let mut cluster = start(plan(1, &[])).await;
     let newer = "ALTER TABLE events ADD venue text; ALTER TABLE orders ADD seat text;
-                 INSERT INTO _sqlx_migrations VALUES (9999, 'seats', now(), true, '', 0)";
+                 INSERT INTO boxoffice_migrations VALUES (9999, 'seats')";
     let show = Show::new(&cluster, "batch", 6).await;
     let uses_every_table = async |key: &str| {
         let Ok(order) = show.buy_with_key(0, key).await.json::<Order>() else { return false };
@@ -37,8 +37,7 @@ async fn an_older_release_runs_on_a_newer_schema() {
     };
     assert!(uses_every_table("before").await);
     execute(&mut connect(&cluster).await, newer).await;
-    // Its prepared statements were made for the old columns.
-    eventually("the running instance recovers", async || uses_every_table("during").await).await;
+    assert!(uses_every_table("during").await);
     cluster.instances[0].restart().await.unwrap();
     assert!(uses_every_table("after").await);
     assert_eq!(show.counts().await, (6, 0, 0));
@@ -108,6 +107,6 @@ async fn commits_wait_for_the_disk_whatever_the_server_is_set_to() {
     sell_everywhere().await;
     let warned = |on: usize| cluster.instances[on].log().contains("fsync = off");
     assert!(warned(1) && !warned(0));
-    let unguarded = sqlx::raw_sql("UPDATE orders SET quantity = 1").execute(&mut db).await;
-    assert!(unguarded.unwrap_err().to_string().contains("assertion failed"));
+    let unguarded = db.batch_execute("UPDATE orders SET quantity = 1").await;
+    assert!(format!("{unguarded:?}").contains("assertion failed"));
 }

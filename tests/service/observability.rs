@@ -68,7 +68,7 @@ async fn sales_are_logged_only_on_request_and_by_request_id() {
     assert_eq!(verbose.logged("request_id", ids[2]).await["status"], 409);
 
     // A failure is logged in any case, under the id that the client sent.
-    let rule = format!("CHECK (event_id <> '{}') NOT VALID", show.id);
+    let rule = format!("CHECK (1 / (event_id <> '{}')::int = 1) NOT VALID", show.id);
     let show = show.with(json!({"capacity": 3})).await;
     execute(&mut connect(&cluster).await, &format!("ALTER TABLE orders ADD {rule}")).await;
     let request = show

@@ -144,7 +144,7 @@ async fn a_lost_reply_is_unknown_only_at_the_commit_and_the_key_resolves_it() {
     for strategy in safe() {
         let mut outcomes = Vec::new();
         // The status marks the write, which some strategies commit by itself.
-        for marker in [&b"\x09confirmed"[..], b"COMMIT"] {
+        for marker in [&b"\x09confirmed"[..], b"; COMMIT"] {
             let mut show = Show::new(&cluster, strategy.name, 1).await;
             show.apis.insert(1, api.clone());
             proxy.lose_next_reply_to(&[marker]);
@@ -181,11 +181,15 @@ async fn no_sale_is_acknowledged_while_the_synchronous_standby_is_missing() {
     let reconnected = async || shows[0].buy(0, "ben", 2).await.outcome() == "sold_out";
     eventually("the instance has reconnected", reconnected).await;
 
-    // A commit whose wait for the standby is cancelled reports success, so no timeout may do that.
+    // Postgres reports success for a commit whose wait for the standby is cancelled.
     let sell =
         async || tally(&join_all(shows.iter().map(|show| show.buy_with_key(0, "key"))).await);
     assert_eq!(sell().await, "2 outcome_unknown");
-    assert_eq!(sell().await, "2 busy", "an order that could still be lost is not replayed");
+    assert_eq!(
+        sell().await,
+        "2 outcome_unknown",
+        "an order that could still be lost is not replayed"
+    );
 
     let mut db = connect(&cluster).await;
     execute(&mut db, "ALTER SYSTEM RESET synchronous_standby_names").await;

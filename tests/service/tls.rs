@@ -69,12 +69,7 @@ async fn servers_are_trusted_only_by_their_authority_and_name() {
         assert!(reply.status == 201 || reply.detail().contains("certificate"), "{reply:?}");
         let encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
                          WHERE application_name = 'boxoffice' AND client_port IS NOT NULL";
-        assert!(
-            sqlx::query_scalar::<_, bool>(encrypted)
-                .fetch_one(&mut connect(&cluster).await)
-                .await
-                .unwrap()
-        );
+        assert!(connect(&cluster).await.query_one(encrypted, &[]).await.unwrap().get::<_, bool>(0));
     }
     for untrusted in [postgres("other.crt"), postgres("ca.crt").replace("127.0.0.1", "localhost")] {
         let refusal = Serve::spawn(&[("DATABASE_URL", &untrusted)]).refusal().await;

@@ -4,7 +4,6 @@
 use std::io::Write;
 
 use anyhow::Context;
-use sqlx::{Connection, PgConnection};
 use tokio::process::Command;
 
 use crate::lab::cluster::{clean_command, postgres_program};
@@ -28,7 +27,7 @@ const ONE_SALE: &str = "
 pub async fn measure(database_url: &str) -> anyhow::Result<f64> {
     let mut script = tempfile::NamedTempFile::with_prefix("boxoffice-")?;
     script.write_all(ONE_SALE.as_bytes())?;
-    let mut db = PgConnection::connect(database_url).await?;
+    let db = crate::store::connect(database_url).await?;
     // The password goes by the environment, where other users cannot read it.
     let mut url = url::Url::parse(database_url)?;
     let password = url.password().unwrap_or_default().to_owned();
@@ -36,7 +35,7 @@ pub async fn measure(database_url: &str) -> anyhow::Result<f64> {
 
     let mut best: f64 = 0.0;
     for clients in ["2", "4", "8"] {
-        sqlx::raw_sql(FRESH_TABLES).execute(&mut db).await?;
+        db.batch_execute(FRESH_TABLES).await?;
         let mut pgbench = Command::from(clean_command(&postgres_program("pgbench")?));
         pgbench.args([
             "--no-vacuum",

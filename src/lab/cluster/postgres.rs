@@ -19,7 +19,6 @@ use nix::{
     sys::signal::Signal,
     unistd::{Uid, User},
 };
-use sqlx::{Connection, PgConnection};
 use uuid::Uuid;
 
 use super::{
@@ -57,7 +56,7 @@ impl Process {
                 command.arg("-cauthentication_timeout=5s");
                 Ok(command)
             }),
-            answers: |url| Box::pin(async move { PgConnection::connect(&url).await.is_ok() }),
+            answers: |url| Box::pin(async move { crate::store::connect(&url).await.is_ok() }),
             crash: Signal::SIGQUIT,
             // Throwaway data needs no checkpoint.
             stop: if data_dir.is_some() { Signal::SIGINT } else { Signal::SIGQUIT },

@@ -2,7 +2,6 @@
 //! moment after A has finished.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use sqlx::query;
 
 use super::{Finding, Play, Scenario, Seller, invariant};
 use crate::{
@@ -48,7 +47,7 @@ async fn job(sale: &Sale, check: Check) -> Outcome {
     if is_mine {
         let add =
             "UPDATE events SET capacity = capacity + $2, remaining = remaining + $2 WHERE id = $1";
-        session.db.write(query(add).bind(sale.event_id()).bind(TICKETS_PER_RUN)).await?;
+        session.db.write(add, &[&sale.event_id(), &TICKETS_PER_RUN]).await?;
         let statement = format!("UPDATE events SET remaining = remaining + {TICKETS_PER_RUN}");
         sale.pause(|| Step::new(Point::Committed, statement, "I have run the job").with_sql(add))
             .await;
@@ -63,8 +62,8 @@ fn noon() -> DateTime<Utc> {
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     let event_id = play.stage.event.id;
-    let schedule = query("INSERT INTO jobs (name, last_tick) VALUES ($1::text, 'epoch')");
-    play.postgres.get().await?.write(schedule.bind(event_id)).await?;
+    let schedule = "INSERT INTO jobs (name, last_tick) VALUES ($1::text, 'epoch')";
+    play.postgres.get().await?.write(schedule, &[&event_id]).await?;
 
     let (a, b) = (play.enter("A").await?, play.enter("B").await?);
     play.note("A's timer fires for the 12:00 tick: put ten tickets on sale").await?;

@@ -1,7 +1,5 @@
 //! Code that several scenarios' sellers share. It runs inside an instance.
 
-use sqlx::{AssertSqlSafe, query};
-
 use super::Seller;
 use crate::{
     backends::{LEASE, LOCK_TIMEOUT, LockKind},
@@ -68,8 +66,8 @@ pub async fn write_by_hand(
          SELECT id, $2, now(), 1, 'confirmed', $3 FROM written RETURNING true",
         condition.unwrap_or("true")
     );
-    let write = query(AssertSqlSafe(sql.clone())).bind(order.event_id).bind(order.id);
-    let written = !session.db.write(write.bind(&*order.buyer)).await?.is_empty();
+    let written =
+        !session.db.write(&sql, &[&order.event_id, &order.id, &order.buyer]).await?.is_empty();
 
     let condition = condition.map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
     let statement = format!("UPDATE events SET {set}{condition}; INSERT INTO orders");

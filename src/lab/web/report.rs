@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use askama::Template;
-use sqlx::{Connection, PgConnection};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -134,8 +133,8 @@ async fn ask(version: impl Future<Output = Option<String>>) -> String {
 }
 
 async fn postgres_version(url: &str) -> Option<String> {
-    let mut connection = PgConnection::connect(url).await.ok()?;
-    sqlx::query_scalar("SHOW server_version").fetch_one(&mut connection).await.ok()
+    let db = crate::store::connect(url).await.ok()?;
+    db.query_typed_one("SHOW server_version", &[]).await.ok()?.try_get(0).ok()
 }
 
 async fn redis_version(url: &str) -> Option<String> {

@@ -14,10 +14,10 @@ use boxoffice::{
         api::Api,
         cluster::{Cluster, Plan, Process},
     },
-    store::jobs::Run,
+    store::{self, jobs::Run},
 };
 use chrono::{DateTime, TimeDelta, Utc};
-use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool};
+use tokio_postgres::Client;
 use uuid::Uuid;
 
 use crate::support::*;
@@ -29,19 +29,18 @@ struct Office {
     instances: Vec<Process>,
     /// Postgres alone, until a test adds more.
     addresses: Addresses,
-    db: PgPool,
+    db: Client,
     _cluster: Arc<Cluster>,
 }
 
 impl Office {
     async fn new() -> Self {
         let (cluster, name) = (servers().await, format!("jobs_{}", Uuid::new_v4().simple()));
-        let mut server = PgConnection::connect(&cluster.postgres.url).await.unwrap();
-        let create = AssertSqlSafe(format!("CREATE DATABASE {name}"));
-        sqlx::raw_sql(create).execute(&mut server).await.unwrap();
+        let server = store::connect(&cluster.postgres.url).await.unwrap();
+        server.batch_execute(&format!("CREATE DATABASE {name}")).await.unwrap();
         let url = cluster.postgres.url.replace("/postgres?", &format!("/{name}?"));
-        boxoffice::store::migrate(&url, i64::MAX).await.unwrap();
-        let db = PgPool::connect(&url).await.unwrap();
+        store::migrate(&url, i64::MAX).await.unwrap();
+        let db = store::connect(&url).await.unwrap();
         let addresses = Addresses { database_url: Some(url), ..Addresses::default() };
         let office = Self { instances: Vec::new(), addresses, db, _cluster: cluster };
         // With this key the history could not show a tick twice, whatever the scheduler did.
@@ -66,17 +65,18 @@ impl Office {
     }
 
     async fn execute(&self, sql: &'static str) {
-        sqlx::raw_sql(sql).execute(&self.db).await.unwrap();
+        self.db.batch_execute(sql).await.unwrap();
     }
 
     async fn now(&self) -> DateTime<Utc> {
-        sqlx::query_scalar("SELECT now()").fetch_one(&self.db).await.unwrap()
+        self.db.query_one("SELECT now()", &[]).await.unwrap().get(0)
     }
 
     /// Oldest first.
     async fn runs(&self, job: &str, since: DateTime<Utc>) -> Vec<Run> {
         let select = "SELECT * FROM job_runs WHERE job = $1 AND started_at > $2 ORDER BY tick";
-        sqlx::query_as(select).bind(job).bind(since).fetch_all(&self.db).await.unwrap()
+        let rows = self.db.query(select, &[&job, &since]).await.unwrap();
+        rows.iter().map(|row| Run::from_row(row).unwrap()).collect()
     }
 
     /// Waits until so many ticks in a row have succeeded, and returns every run from now to then.
@@ -105,6 +105,7 @@ impl Office {
     async fn repeats(&self) -> Vec<(DateTime<Utc>, i64)> {
         let select = "SELECT tick, count(DISTINCT instance) FROM job_runs
                       GROUP BY job, tick HAVING count(*) > 1";
-        sqlx::query_as(select).fetch_all(&self.db).await.unwrap()
+        let rows = self.db.query(select, &[]).await.unwrap();
+        rows.iter().map(|row| (row.get(0), row.get(1))).collect()
     }
 }

@@ -30,19 +30,17 @@ async fn three_instances(site: &Site) -> Office {
 
 /// Blocks the job on a table, kills its instance, and returns when and which.
 async fn kill_in_mid_run(office: &mut Office) -> (DateTime<chrono::Utc>, String) {
-    let mut blocker = office.db.begin().await.unwrap();
-    sqlx::raw_sql("LOCK TABLE orders").execute(&mut *blocker).await.unwrap();
+    let url = office.addresses.database_url.as_ref().unwrap();
+    let blocker = boxoffice::store::connect(url).await.unwrap();
+    blocker.batch_execute("BEGIN; LOCK TABLE orders").await.unwrap();
     let blocked = "SELECT FROM pg_locks JOIN pg_database ON database = oid
                    WHERE NOT granted AND datname = current_database()";
-    until("a blocked run", async || {
-        sqlx::query(blocked).fetch_optional(&office.db).await.unwrap().is_some()
-    })
-    .await;
+    until("a blocked run", async || !office.db.query(blocked, &[]).await.unwrap().is_empty()).await;
     let run = office.runs(JOB, DateTime::UNIX_EPOCH).await.pop().unwrap();
     assert_eq!(run.finished_at, None);
     office.instances.iter_mut().find(|instance| instance.name() == run.instance).unwrap().crash();
     let killed_at = office.now().await;
-    blocker.rollback().await.unwrap();
+    blocker.batch_execute("ROLLBACK").await.unwrap();
     (killed_at, run.instance)
 }
 

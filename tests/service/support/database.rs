@@ -1,27 +1,28 @@
 //! Reaching into Postgres behind the service's back.
 
 use boxoffice::lab::cluster::Cluster;
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use tokio_postgres::Client;
 use uuid::Uuid;
 
 use super::{Show, eventually};
 
-pub async fn connect(cluster: &Cluster) -> PgConnection {
-    PgConnection::connect(&cluster.postgres.url).await.unwrap()
+pub async fn connect(cluster: &Cluster) -> Client {
+    let url = format!("{}&application_name=test", cluster.postgres.url);
+    boxoffice::store::connect(&url).await.unwrap()
 }
 
-pub async fn execute(db: &mut PgConnection, sql: &str) {
-    sqlx::raw_sql(AssertSqlSafe(sql)).execute(db).await.unwrap();
+pub async fn execute(db: &mut Client, sql: &str) {
+    db.batch_execute(sql).await.unwrap();
 }
 
 /// Moves a hold's expiry to now, which saves waiting for it.
-pub async fn make_overdue(db: &mut PgConnection, event: Uuid, order: Uuid) {
+pub async fn make_overdue(db: &mut Client, event: Uuid, order: Uuid) {
     let hold = format!("event_id = '{event}' AND id = '{order}' AND expires_at IS NOT NULL");
     execute(db, &format!("UPDATE orders SET expires_at = now() WHERE {hold}")).await;
 }
 
 /// An event's row, locked from outside. Every write to the event queues behind it.
-pub struct HeldRow(PgConnection);
+pub struct HeldRow(Client);
 
 impl HeldRow {
     pub async fn lock(cluster: &Cluster, show: &Show) -> Self {
@@ -40,7 +41,7 @@ impl HeldRow {
                       WHERE NOT granted AND queue.pid = ANY(pg_blocking_pids(waiter.pid))
             ) SELECT count(*) - 1 FROM queue";
         eventually(&format!("{statements} statements wait for the row"), async || {
-            sqlx::query_scalar::<_, i64>(count).fetch_one(&mut self.0).await.unwrap() >= statements
+            self.0.query_one(count, &[]).await.unwrap().get::<_, i64>(0) >= statements
         })
         .await;
     }

@@ -1,0 +1,171 @@
+//! One open connection to a Postgres that can sell.
+
+use std::{
+    future::poll_fn,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow};
+use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
+use futures_util::TryStreamExt;
+use tokio::time::{Instant, timeout};
+use tokio_postgres::{AsyncMessage, Client, Error, Row, error::SqlState};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    address::{Address, Server},
+    param::{Params, bind},
+};
+
+const OLDEST_POSTGRES: i32 = 14;
+const EXAMINE_AFTER_IDLE: Duration = Duration::from_millis(100);
+const EXAMINE_TIMEOUT: Duration = Duration::from_millis(500);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Link {
+    pub client: Client,
+    pub last_used: Instant,
+    /// False while a reply is awaited or a transaction is open.
+    pub at_rest: bool,
+    /// Whether the server's defaults suit a statement that is sent with no transaction around it.
+    pub suits_bare_calls: bool,
+    standby_skipped: Arc<AtomicBool>,
+    tls: MakeRustlsConnect,
+    driver: AbortOnDropHandle<()>,
+}
+
+/// A plain client, for tools that look into the database or set it up.
+pub async fn connect(url: &str) -> anyhow::Result<Client> {
+    let link = Link::open(&Address::parse(url)?).await?;
+    drop(link.driver.detach());
+    Ok(link.client)
+}
+
+impl Link {
+    /// Connects to the first of the address's servers that takes writes.
+    async fn open(address: &Address) -> anyhow::Result<Self> {
+        let (servers, mut failures) = (address.servers(), Vec::new());
+        for &(place, server) in &servers {
+            // Boxed, or its TLS state would make the future of every sale far larger.
+            let opened = timeout(server.connect_timeout, Box::pin(Self::open_at(server))).await;
+            match opened.unwrap_or_else(|_| Err(unreached(anyhow!("no reply in time")))) {
+                Ok(link) => {
+                    address.prefer(place);
+                    return Ok(link);
+                }
+                Err(error) if servers.len() == 1 => return Err(error),
+                Err(error) => failures.push(format!("host {}: {error:#}", place + 1)),
+            }
+        }
+        Err(anyhow!(failures.join("; ")))
+    }
+
+    async fn open_at(server: &Server) -> anyhow::Result<Self> {
+        let mut connected = server.config.connect(server.tls.clone()).await;
+        if let (Err(error), Some(mode)) = (&connected, server.second_choice)
+            && (error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+                || error.to_string().contains("TLS"))
+            && let Ok(second) =
+                server.config.clone().ssl_mode(mode).connect(server.tls.clone()).await
+        {
+            connected = Ok(second);
+        }
+        let (client, mut connection) = connected.map_err(|error| match error.as_db_error() {
+            Some(refusal) => anyhow!("Postgres refused DATABASE_URL: {}", refusal.message()),
+            None => unreached(error.into()),
+        })?;
+
+        let standby_skipped = Arc::new(AtomicBool::new(false));
+        let skipped = standby_skipped.clone();
+        let driver = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
+                // Known by where it was raised, since its words follow `lc_messages`.
+                if let AsyncMessage::Notice(notice) = message
+                    && notice.routine() == Some("SyncRepWaitForLSN")
+                {
+                    skipped.store(true, SeqCst);
+                }
+            }
+        }));
+        let mut link = Self {
+            client,
+            last_used: Instant::now(),
+            at_rest: true,
+            suits_bare_calls: false,
+            standby_skipped,
+            tls: server.tls.clone(),
+            driver,
+        };
+        link.examine().await?;
+        Ok(link)
+    }
+
+    /// Checks that the server answers and can sell. A standby would say `sold_out` from old rows.
+    async fn examine(&mut self) -> anyhow::Result<()> {
+        let ask = "SELECT current_setting('server_version_num')::int / 10000,
+                          current_setting('transaction_read_only')::bool,
+                          current_setting('transaction_isolation') = 'read committed'
+                              AND current_setting('client_min_messages') <> 'error'";
+        let found = self.client.query_typed_one(ask, &[]).await.context("Postgres")?;
+        let (version, read_only): (i32, bool) = (found.try_get(0)?, found.try_get(1)?);
+        anyhow::ensure!(
+            version >= OLDEST_POSTGRES,
+            "this is Postgres {version}: upgrade it to {OLDEST_POSTGRES} or later"
+        );
+        anyhow::ensure!(!read_only, "Postgres is read-only: DATABASE_URL must name the primary");
+        self.suits_bare_calls = found.try_get(2)?;
+        Ok(())
+    }
+
+    /// One round trip, with an unnamed statement: nothing stays behind in the session.
+    pub async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Error> {
+        self.client.query_typed_raw(sql, bind(params)).await?.try_collect().await
+    }
+
+    /// Any number of statements, with no parameters. Their rows are dropped.
+    pub async fn script(&self, sql: &str) -> Result<Vec<Row>, Error> {
+        self.client.batch_execute(sql).await.map(|()| Vec::new())
+    }
+
+    /// Whether a commit's wait for the synchronous standby was cancelled. Postgres then reports
+    /// success, with a warning.
+    pub fn skipped_the_standby(&self) -> bool {
+        self.standby_skipped.load(SeqCst)
+    }
+
+    /// Asks the server to stop what this connection is doing. The request may arrive late and stop
+    /// something else, so the connection must not be used again.
+    pub fn cancel(&self) {
+        let (token, tls) = (self.client.cancel_token(), self.tls.clone());
+        tokio::spawn(async move { timeout(CANCEL_TIMEOUT, token.cancel_query(tls)).await.ok() });
+    }
+}
+
+fn unreached(error: anyhow::Error) -> anyhow::Error {
+    error.context("cannot reach Postgres: check that it runs, and that DATABASE_URL is right")
+}
+
+/// Makes a pool's connections, and says which may be lent again.
+pub(super) struct Connector(pub Arc<Address>);
+
+impl Manager for Connector {
+    type Type = Link;
+    type Error = anyhow::Error;
+
+    async fn create(&self) -> anyhow::Result<Link> {
+        Link::open(&self.0).await
+    }
+
+    async fn recycle(&self, link: &mut Link, _: &Metrics) -> RecycleResult<anyhow::Error> {
+        let usable = link.at_rest
+            && !link.client.is_closed()
+            && (link.last_used.elapsed() < EXAMINE_AFTER_IDLE
+                || matches!(timeout(EXAMINE_TIMEOUT, link.examine()).await, Ok(Ok(()))));
+        usable.then_some(()).ok_or(RecycleError::message("the connection is spent"))
+    }
+}
