@@ -1,6 +1,8 @@
 BOXOFFICE := cargo run --quiet --release --locked --
 PYTHON := target/test-python
 BIOME := npx --yes @biomejs/biome@2.6.12
+# Where scripts/install puts a browser, if the system has none to offer.
+export PATH := $(CURDIR)/target/browser/bin:$(PATH)
 
 .PHONY: demo up bench test lint screenshots build
 

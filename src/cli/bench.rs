@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let strategies = args.strategies.or(runnable_strategies)?;
+    let strategies = args.strategies.or_those_that_start(runnable_strategies).await?;
     let workloads = bench::workloads(&strategies, Duration::from_secs(args.seconds));
     eprintln!(
         "Running {} workloads of {} s, {} times.",

@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let strategies = args.strategies.or(runnable_strategies)?;
+    let strategies = args.strategies.or_those_that_start(runnable_strategies).await?;
     let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
     eprintln!("Selling through {} s of faults, with --seed {seed}.", args.seconds);
     let (plan, length) =

@@ -3,7 +3,10 @@
 use std::process::ExitCode;
 
 use super::{
-    instance_count, interrupted, load::Results, runnable_strategies, strategies::Strategies,
+    instance_count, interrupted,
+    load::Results,
+    runnable_strategies,
+    strategies::{Strategies, served_by},
     unless_interrupted,
 };
 use crate::{
@@ -31,13 +34,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (strategies, profile) = (args.strategies.or(runnable_strategies)?, Profile::default());
     eprintln!("Starting throwaway servers and {}.", counted(args.instances, "instance"));
     let plan = Plan::new(std::env::current_exe()?, args.instances).serving(&strategies);
+    let plan = Plan { optional: args.strategies.named.is_empty(), ..plan };
     let Some(cluster) = unless_interrupted(Cluster::start(plan)).await? else {
         return Ok(interrupted());
     };
     let instances = cluster.apis()?;
 
     let mut sales = Vec::new();
-    for strategy in strategies {
+    for strategy in served_by(&cluster, strategies) {
         if strategy.safety == Safety::OneInstance && instances.len() > 1 {
             sales.push((strategy, &instances[..1]));
         }

@@ -93,8 +93,11 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(cli.log_format);
-    // Each client is a file descriptor, and the usual soft limit is 1,024.
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+    // Each client is a file descriptor, and the usual soft limit is 1,024. A command under
+    // `lock` must get the limit that its caller set.
+    if !matches!(cli.command, Command::Lock(_))
+        && let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+    {
         setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536), hard).ok();
     }
     // The service mostly waits for Postgres. More threads than it needs only wake each other up.

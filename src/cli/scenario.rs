@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::{exit_code, output::Output, report::Report};
+use crate::backends::Server;
 use crate::lab::{
     cluster::{self, Cluster, Plan},
     scenario::{self, Run, Scenario, Variant},
@@ -31,11 +32,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         return list(if args.names.is_empty() { scenario::ALL } else { &args.names }, &args.output);
     }
     args.report.check()?;
+    let optional = args.names.is_empty();
     let scenarios = playable(args.names)?;
     let servers = scenarios.iter().flat_map(|scenario| scenario.needs).copied().collect();
     // Each scenario starts its own instances.
     let cluster =
-        Cluster::start(Plan { servers, ..Plan::new(std::env::current_exe()?, 0) }).await?;
+        Cluster::start(Plan { servers, optional, ..Plan::new(std::env::current_exe()?, 0) })
+            .await?;
+    let scenarios = without(scenarios, |server| cluster.failure(server).map(String::from));
 
     let mut runs = Vec::new();
     for &scenario in &scenarios {
@@ -51,18 +55,25 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// With no names, all whose servers are installed. Says which are left out, and how to get them.
 fn playable(named: Vec<&'static Scenario>) -> anyhow::Result<Vec<&'static Scenario>> {
-    let missing = |scenario: &Scenario| scenario.needs.iter().copied().find_map(cluster::missing);
-    if let Some(remedy) = named.iter().find_map(|scenario| missing(scenario)) {
-        anyhow::bail!(remedy);
+    if named.is_empty() {
+        return Ok(without(scenario::ALL.to_vec(), cluster::missing));
     }
-    let is_playable = |scenario: &&Scenario| {
-        let remedy = missing(scenario);
-        remedy.inspect(|remedy| eprintln!("Leaving out `{}`. {remedy}", scenario.name)).is_none()
-    };
-    Ok(match named.is_empty() {
-        true => scenario::ALL.iter().copied().filter(is_playable).collect(),
-        false => named,
-    })
+    match named.iter().flat_map(|scenario| scenario.needs).copied().find_map(cluster::missing) {
+        Some(remedy) => anyhow::bail!(remedy),
+        None => Ok(named),
+    }
+}
+
+/// Leaves out those that need a server with a problem, and says what it is.
+fn without(
+    mut scenarios: Vec<&'static Scenario>,
+    problem: impl Fn(Server) -> Option<String>,
+) -> Vec<&'static Scenario> {
+    scenarios.retain(|scenario| {
+        let found = scenario.needs.iter().copied().find_map(&problem);
+        found.inspect(|found| eprintln!("Leaving out `{}`. {found}", scenario.name)).is_none()
+    });
+    scenarios
 }
 
 fn list(scenarios: &[&Scenario], output: &Output) -> anyhow::Result<ExitCode> {

@@ -7,7 +7,9 @@ use std::{
     process::ExitCode,
 };
 
-use super::{instance_count, runnable_strategies, serve::Listen, stop_signal};
+use super::{
+    instance_count, runnable_strategies, serve::Listen, stop_signal, strategies::served_by,
+};
 use crate::{
     http::{self, Tokens},
     lab::{
@@ -57,9 +59,12 @@ async fn fleet(args: &Args) -> anyhow::Result<Fleet> {
     if !args.url.is_empty() {
         return Fleet::attach(args.url.clone(), tokens).await;
     }
-    let plan = Plan::new(std::env::current_exe()?, args.instances).serving(&runnable_strategies()?);
+    let strategies = runnable_strategies()?;
+    let plan = Plan::new(std::env::current_exe()?, args.instances).serving(&strategies);
     eprintln!("Starting the servers and {}.", counted(args.instances, "instance"));
-    Fleet::launched(Cluster::start(Plan { data_dir, tokens, ..plan }).await?)
+    let cluster = Cluster::start(Plan { data_dir, tokens, optional: true, ..plan }).await?;
+    served_by(&cluster, strategies);
+    Fleet::launched(cluster)
 }
 
 /// The address, and commands that work as pasted. A token is named by its variable, never shown.

@@ -27,7 +27,8 @@ use super::{
 
 const IS_CLUSTER: &str = "Redis: this is a node of a Redis Cluster, which has only some of the \
                           keys. Give the address of a server that has them all";
-
+/// What `CLUSTER INFO` says of a cluster that is as good as one server.
+const ONE_SHARD: [&str; 2] = ["cluster_size:1\r", "cluster_slots_assigned:16384\r"];
 /// Subscriptions are kept for the next waiter, until there are this many.
 const KEPT_CHANNELS: usize = 64;
 
@@ -107,7 +108,7 @@ impl RedisLink {
         let refusal = match mode.as_deref() {
             Some("sentinel") => "Redis: this is a Sentinel. Give the address of the primary",
             Some("cluster") => match self.command::<String>(cmd("CLUSTER").arg("INFO")).await {
-                Ok(info) if info.lines().any(|line| line == "cluster_size:1") => return Ok(()),
+                Ok(info) if ONE_SHARD.iter().all(|line| info.contains(line)) => return Ok(()),
                 _ => IS_CLUSTER,
             },
             _ => return Ok(()),

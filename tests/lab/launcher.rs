@@ -1,6 +1,6 @@
 //! Throwaway clusters are private and durable, and leave nothing behind.
 
-use std::{process::Stdio, time::Duration};
+use std::{fs, os::unix::fs::symlink, process::Stdio, time::Duration};
 
 use boxoffice::{
     backends::Server,
@@ -11,12 +11,14 @@ use boxoffice::{
 use nix::{sys::signal::kill, unistd::Pid};
 use serde_json::json;
 use sysinfo::{ProcessRefreshKind, ProcessStatus, RefreshKind, System};
+use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
+    process::Command,
     time::{sleep, timeout},
 };
 
-use crate::{BINARY, boxoffice};
+use crate::{BINARY, boxoffice, printed, stderr};
 
 /// Each live process and its parent.
 fn processes() -> Vec<(u32, u32)> {
@@ -27,9 +29,9 @@ fn processes() -> Vec<(u32, u32)> {
     live.filter_map(|process| Some((process.pid().as_u32(), process.parent()?.as_u32()))).collect()
 }
 
-/// Signals a demo in the middle of its sales, waits until its servers have gone, and counts the
-/// files that it left.
-async fn files_left_after(signal: Signal) -> usize {
+/// Signals a demo in the middle of its sales, waits until its servers have gone, and returns its
+/// temporary directory.
+async fn left_after(signal: Signal) -> TempDir {
     let temporary = tempfile::tempdir().unwrap();
     let mut demo =
         boxoffice("demo").env("TMPDIR", temporary.path()).stderr(Stdio::piped()).spawn().unwrap();
@@ -49,21 +51,100 @@ async fn files_left_after(signal: Signal) -> usize {
         }
     };
     timeout(Duration::from_secs(30), all_gone).await.expect("a server outlived the demo");
-    temporary.path().read_dir().unwrap().count()
+    temporary
+}
+
+fn entries(folder: &TempDir) -> usize {
+    folder.path().read_dir().unwrap().count()
+}
+
+/// A demo of these strategies, or of all, on one instance.
+fn demo(flags: &str) -> Command {
+    boxoffice(&format!("demo --json --instances 1 {flags}"))
 }
 
 #[tokio::test]
 async fn ctrl_c_leaves_no_process_and_no_file() {
-    assert_eq!(files_left_after(Signal::SIGINT).await, 0);
+    assert_eq!(entries(&left_after(Signal::SIGINT).await), 0);
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn servers_end_even_if_the_launcher_is_killed() {
-    assert!(
-        files_left_after(Signal::SIGKILL).await > 0,
-        "the files were not where the other test looks"
-    );
+async fn servers_end_if_the_launcher_is_killed_and_the_next_run_clears_only_their_folders() {
+    let temporary = left_after(Signal::SIGKILL).await;
+    assert_eq!(entries(&temporary), 11);
+    fs::create_dir(temporary.path().join("boxoffice-notes")).unwrap();
+
+    let mut up = boxoffice("up --instances 1 --listen 127.0.0.1:0");
+    let mut up = up.env("TMPDIR", temporary.path()).stdout(Stdio::piped()).spawn().unwrap();
+    BufReader::new(up.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    assert_eq!(entries(&temporary), 1 + 9, "the notes, and the folders of the new servers");
+
+    printed(&demo("--strategy batch").env("TMPDIR", temporary.path()).output().await.unwrap(), 0);
+    assert_eq!(entries(&temporary), 1 + 9, "those of a launcher that still runs must stay");
+    kill(Pid::from_raw(up.id().unwrap() as i32), Signal::SIGINT).unwrap();
+    up.wait().await.unwrap();
+    assert_eq!(entries(&temporary), 1);
+}
+
+#[tokio::test]
+async fn a_server_that_fails_to_start_costs_only_its_own_row_unless_it_was_asked_for() {
+    let no_jars = tempfile::tempdir().unwrap();
+    let run = async |flags| {
+        demo(flags).env("BOXOFFICE_ZOOKEEPER_CLASSPATH", no_jars.path()).output().await.unwrap()
+    };
+    let output = run("").await;
+    let rows = printed(&output, 0);
+    let has_row = |name| rows.as_array().unwrap().iter().any(|row| row["strategy"] == name);
+    assert!(has_row("redlock") && !has_row("zookeeper"));
+    assert!(stderr(&output).contains("Leaving out `zookeeper`. ZooKeeper did not start"));
+
+    let output = run("--strategy batch zookeeper").await;
+    assert_eq!(output.status.code(), Some(2));
+    assert!(stderr(&output).contains("ZooKeeper did not start"), "{}", stderr(&output));
+}
+
+/// On macOS every test runs on the real thing.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn zookeeper_is_found_in_homebrews_layout() {
+    let prefix = tempfile::tempdir().unwrap();
+    let lib = prefix.path().join("opt/zookeeper/libexec/lib");
+    fs::create_dir_all(&lib).unwrap();
+    let run = async || {
+        let mut demo = demo("--strategy zookeeper");
+        demo.env_remove("BOXOFFICE_ZOOKEEPER_CLASSPATH").env("HOMEBREW_PREFIX", prefix.path());
+        demo.output().await.unwrap()
+    };
+    assert_eq!(run().await.status.code(), Some(2), "it should look there, and find no jar yet");
+    symlink("/usr/share/java/zookeeper.jar", lib.join("zookeeper.jar")).unwrap();
+    assert_eq!(printed(&run().await, 0)[0]["strategy"], "zookeeper");
+}
+
+#[tokio::test]
+async fn of_two_that_start_together_on_a_new_data_dir_one_wins() {
+    let folder = tempfile::tempdir().unwrap();
+    let plan = Plan { data_dir: Some(folder.path().join("new")), ..Plan::new(BINARY, 1) };
+    match tokio::join!(Cluster::start(plan.clone()), Cluster::start(plan)) {
+        (Ok(_), Err(error)) | (Err(error), Ok(_)) => {
+            assert!(format!("{error:#}").contains("another boxoffice is using it"), "{error:#}");
+        }
+        (first, second) => panic!("{:?}", (first.err(), second.err())),
+    }
+}
+
+#[tokio::test]
+async fn instances_can_lock_on_an_ensemble() {
+    let plan = Plan { servers: vec![Server::ZooKeeper], ensemble: true, ..Plan::new(BINARY, 1) };
+    let mut cluster = Cluster::start(plan).await.unwrap();
+    let (api, ensemble) = (cluster.apis().unwrap().remove(0), cluster.ensemble.as_mut().unwrap());
+    let follower = ensemble.follower().await.unwrap();
+    ensemble.servers[follower].crash();
+    let event = json!({"name": "three", "capacity": 1, "strategy": "zookeeper"});
+    let event: Event = api.post("/events", event).await.unwrap();
+    let purchases = format!("/events/{}/purchases", event.id);
+    api.post::<Order>(&purchases, json!({"buyer": "a"})).await.unwrap();
+    ensemble.servers[follower].restart().await.unwrap();
 }
 
 #[tokio::test]
@@ -105,7 +186,7 @@ async fn a_data_dir_keeps_its_sales_and_serves_one_cluster_at_a_time() {
         api.post(&format!("/events/{}/purchases", event.id), json!({"buyer": "a"})).await.unwrap();
 
     let refused = Cluster::start(plan.clone()).await.err().unwrap();
-    assert!(refused.to_string().contains("already exists"), "{refused}");
+    assert!(format!("{refused:#}").contains("another boxoffice is using it"), "{refused:#}");
     drop(first);
 
     let second = Cluster::start(plan).await.unwrap();

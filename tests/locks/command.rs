@@ -7,9 +7,6 @@ use boxoffice::{
 
 use crate::{support::*, zookeeper::queue};
 
-/// Prints its process id, and runs until it reads a line.
-const HOLD: &str = "echo $$; read line";
-
 async fn holding(site: &Site, flags: &[&str]) -> Program {
     let mut program = site.run(flags, HOLD);
     program.line().await;

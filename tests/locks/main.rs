@@ -5,16 +5,22 @@
 
 mod command;
 mod conformance;
+mod ensemble;
 #[path = "../../examples/lock.rs"]
 mod example;
 mod failures;
 mod foreign;
 mod jobs;
+#[cfg(target_os = "linux")]
+mod like_flock;
+mod losses;
 mod redis_layout;
 mod redlock;
+mod spent_counter;
 mod support;
 mod terminal;
 mod transcript;
+mod unfit;
 mod zookeeper;
 
 #[test]

@@ -50,6 +50,29 @@ async fn it_works_with_two_of_five_dead_or_frozen_and_is_an_error_with_three() {
 }
 
 #[tokio::test]
+async fn a_lock_outlives_a_restart_of_every_server_in_turn_but_not_of_a_majority_at_once() {
+    let (mut servers, urls) = five_servers().await;
+    let run = || {
+        let words = [BINARY, "lock", "--backend", "redlock", "name", "--", "sh", "-c", HOLD];
+        Program::start(&words, &[("REDLOCK_URLS", &urls.join(","))])
+    };
+    let has_key = async |server: &Process| {
+        RedisLink::new(&server.url).unwrap().command(cmd("EXISTS").arg("name")).await.unwrap()
+    };
+    let mut holder = run();
+    holder.line().await;
+    for server in &mut servers {
+        server.restart().await.unwrap();
+        until("the key's return", async || has_key(server).await).await;
+    }
+    run().ends_with(75, "held by someone else").await;
+
+    servers[..3].iter_mut().for_each(Process::crash);
+    try_join_all(servers[..3].iter_mut().map(Process::restart)).await.unwrap();
+    holder.ends_with(75, "The lock was lost").await;
+}
+
+#[tokio::test]
 async fn a_minority_is_no_grant_and_is_handed_back() {
     let site = Site::new(LockKind::Redlock).await;
     let singly: Vec<Locks> =

@@ -49,6 +49,17 @@ async fn ctrl_c_ends_the_command_and_releases_the_lock() {
 }
 
 #[tokio::test]
+async fn ctrl_c_also_ends_the_script_that_called_us() {
+    let site = Site::new(LockKind::Redis).await;
+    let line = r#"stty -echo
+        exec bash -c '"$BINARY" lock --backend redis "$NAME" -- sh -c "$SCRIPT"; exit 9'"#;
+    let mut terminal = type_in(&site, "echo ready; read line", line);
+    terminal.line().await;
+    terminal.send(CTRL_C).await;
+    terminal.ends_with(130, "").await;
+}
+
+#[tokio::test]
 async fn an_interrupt_reaches_the_command_once_from_the_keyboard_and_once_from_kill() {
     let site = Site::new(LockKind::Redis).await;
     let script = "trap 'echo interrupted' INT; trap 'echo no more' USR1; echo $PPID

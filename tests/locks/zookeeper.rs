@@ -6,7 +6,7 @@ use boxoffice::{
     lock::{Guard, Release},
 };
 use tokio::task::JoinHandle;
-use zookeeper_client::Client;
+use zookeeper_client::{Acls, Client, CreateMode};
 
 use crate::support::*;
 
@@ -75,6 +75,31 @@ async fn writers_are_served_in_the_order_they_came() {
     for waiter in waiters {
         holder.release().await.unwrap();
         holder = waiter.await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn other_clients_nodes_are_waited_for_and_other_locks_folders_are_not() {
+    let site = Site::new(LockKind::Zookeeper).await;
+    let _nested = take(&site.locks, &format!("{}/order-0000000000", site.name), LONG).await;
+    let client = Client::connect(&site.address()).await.unwrap();
+    let ephemeral = CreateMode::EphemeralSequential.with_acls(Acls::anyone_all());
+    let curator = "_c_7f3a1c52-9d1e-4b6a-8f20-5e4d3c2b1a09-";
+    for (prefix, for_a_reader) in [
+        (format!("{curator}lock-"), 75),
+        (format!("{curator}__WRIT__"), 75),
+        (format!("{curator}__READ__"), 0),
+        ("x-72057594037927936-".into(), 75),
+    ] {
+        let path = format!("/{}/{prefix}", site.name);
+        let (_, number) = client.create(&path, &[], &ephemeral).await.unwrap();
+        assert_eq!(site.run(&[], "true").end().await.0, Some(75), "{prefix}");
+        assert_eq!(site.run(&["--shared"], "true").end().await.0, Some(for_a_reader), "{prefix}");
+
+        let mut waiter = site.run(&["--wait", "1min"], "true");
+        until("its node", async || queue(&site).await.len() == 3).await;
+        client.delete(&format!("{path}{number}"), None).await.unwrap();
+        waiter.ends_with(0, "").await;
     }
 }
 

@@ -4,10 +4,8 @@
 use std::{ffi::OsString, io, process::Command, time::Duration};
 
 use nix::{
-    sys::{
-        signal::{Signal, kill},
-        wait::{WaitPidFlag, WaitStatus, waitpid},
-    },
+    libc,
+    sys::signal::{Signal, kill},
     unistd::{Pid, getpgid, getpgrp},
 };
 use sysinfo::{ProcessRefreshKind, RefreshKind, System};
@@ -18,8 +16,8 @@ use tokio::{
 
 use super::signals::Received;
 
-/// Between asking the command to stop and killing it.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long to wait for processes that have been killed.
+const DYING: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(20);
 
 pub struct Supervised {
@@ -73,36 +71,35 @@ impl Supervised {
         send(signal, &receivers);
     }
 
-    /// Asks the whole family to end, and kills what is left of it after [`GRACE`].
-    pub async fn stop(&mut self) {
+    /// Asks the whole family to end, and kills what is left of it after `grace`.
+    pub async fn stop(&mut self, grace: Duration) {
         let family = self.family();
         send(Signal::SIGTERM, &family);
         send(Signal::SIGCONT, &family);
-        for signal in [None, Some(Signal::SIGKILL)] {
+        for (signal, limit) in [(None, grace), (Some(Signal::SIGKILL), DYING)] {
             let all_gone = async {
                 while self.reap() {
                     signal.inspect(|signal| send(*signal, &self.family()));
                     sleep(POLL).await;
                 }
             };
-            timeout(GRACE, all_gone).await.ok();
+            timeout(limit, all_gone).await.ok();
         }
     }
 
     /// Collects the children that have ended, adopted ones too. True if some still run.
     fn reap(&mut self) -> bool {
         loop {
-            let (pid, exit_code) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::Exited(pid, code)) => (pid, code as u8),
-                Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, 128 + signal as u8),
-                Ok(_) => return true,
-                // A child was collected, but nix has no name for the real-time signal that ended it.
-                Err(nix::Error::EINVAL) if kill(self.pid, None).is_err() => (self.pid, 128),
-                Err(nix::Error::EINVAL) => continue,
-                Err(_) => return false,
-            };
-            if pid == self.pid {
-                self.exit_code.get_or_insert(exit_code);
+            let mut status = 0;
+            // SAFETY: it only writes `status`. nix's own version fails on a real-time signal.
+            match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+                0 => return true,
+                -1 => return false,
+                pid if pid != self.pid.as_raw() => {}
+                _ if libc::WIFEXITED(status) => {
+                    self.exit_code = Some(libc::WEXITSTATUS(status) as u8)
+                }
+                _ => self.exit_code = Some(128 + libc::WTERMSIG(status) as u8),
             }
         }
     }

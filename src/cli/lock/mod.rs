@@ -1,10 +1,11 @@
 //! `boxoffice lock`: like flock(1), across machines.
 
 mod command;
+mod holding;
 mod signals;
 mod terminal;
 
-use std::{ffi::OsString, io::ErrorKind, process::ExitCode, time::Duration};
+use std::{ffi::OsString, process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
@@ -12,20 +13,17 @@ use clap::builder::BoolishValueParser;
 use crate::{
     backends::{Addresses, LockKind},
     domain::Text,
-    lock::{self, Guard, Lease, Release},
+    lock::{self, Claim, Lease, Locks},
     service::a_wait,
 };
-use command::Supervised;
+use holding::{NOT_HAD, run_and_release, say};
 use signals::Signals;
-use terminal::SavedTerminal;
 
-/// `EX_TEMPFAIL` in sysexits.h.
-const NOT_HAD: u8 = 75;
 /// A ZooKeeper session lasts as long as the lease, within these bounds.
 const SHORTEST_SESSION: Duration = Duration::from_secs(1);
 const LONGEST_SESSION: Duration = Duration::from_secs(10);
 /// How long to stay for a release that goes on in the background.
-const SETTLE: Duration = Duration::from_millis(500);
+const LINGER: Duration = Duration::from_millis(500);
 
 const EXAMPLE: &str = "\
 Example:
@@ -69,71 +67,37 @@ fn a_wait_or_none(text: &str) -> anyhow::Result<Duration> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let exit_code = run_under_lock(args).await;
-    lock::finish_releases(SETTLE).await;
-    exit_code.map(ExitCode::from)
-}
-
-async fn run_under_lock(args: Args) -> anyhow::Result<u8> {
-    let Args { backend, wait, shared, .. } = args;
     anyhow::ensure!(
-        !shared || backend == LockKind::Zookeeper,
+        !args.shared || args.backend == LockKind::Zookeeper,
         "--shared needs --backend zookeeper"
     );
+    let session = args.lease.unwrap_or(args.watchdog).clamp(SHORTEST_SESSION, LONGEST_SESSION);
+    let locks = args.addresses.locks(args.backend, session).await?;
+    let mut signals = Signals::listen()?;
+    let exit_code = run_under_lock(args, locks, &mut signals).await;
+    lock::finish_releases(LINGER).await;
+    let exit_code = exit_code?;
+    signals.end_if_interrupted(exit_code)?;
+    Ok(exit_code.into())
+}
+
+async fn run_under_lock(args: Args, locks: Locks, signals: &mut Signals) -> anyhow::Result<u8> {
     let name = args.name.into_inner();
     let lease = args.lease.map_or(Lease::Renewed(args.watchdog), Lease::Fixed);
-    let session = lease.duration().clamp(SHORTEST_SESSION, LONGEST_SESSION);
-    let locks = args.addresses.locks(backend, session).await?;
-    let mut signals = Signals::listen()?;
-
-    let acquire = async {
-        match shared {
-            true => locks.try_lock_shared(&name, wait, lease).await,
-            false => locks.try_lock(&name, wait, lease).await,
-        }
-    };
+    let claim = Claim { shared: args.shared, ..Claim::new(&name, lease) };
     let guard = tokio::select! {
         biased;
         received = signals.next() => return Ok(128 + received?.signal as u8),
-        guard = acquire => guard.with_context(|| {
-            let variable = backend.server().variable();
+        guard = locks.try_claim(claim, args.wait) => guard.with_context(|| {
+            let variable = args.backend.server().variable();
             format!("cannot ask for the lock: check that the server runs, and that {variable} is right")
         })?,
     };
-    let Some(guard) = guard else {
-        eprintln!("The lock {name:?} is held by someone else.");
-        return Ok(NOT_HAD);
-    };
-    let exit_code = supervise(&args.command, &guard, &mut signals).await;
-    let known_lost = guard.is_lost();
-    match guard.release().await {
-        _ if known_lost => {}
-        Ok(Release::Released) => {}
-        Ok(Release::NotHeld) => eprintln!("The lock may have been lost before the command ended."),
-        Err(error) => eprintln!("Could not release the lock, which will expire by itself: {error}"),
-    }
-    exit_code
-}
-
-async fn supervise(words: &[OsString], guard: &Guard, signals: &mut Signals) -> anyhow::Result<u8> {
-    let terminal = SavedTerminal::save();
-    let mut command = match Supervised::spawn(words) {
-        Ok(command) => command,
-        Err(error) => {
-            eprintln!("Cannot run {:?}: {error}", words[0]);
-            return Ok(if error.kind() == ErrorKind::NotFound { 127 } else { 126 });
-        }
-    };
-    loop {
-        tokio::select! {
-            biased;
-            () = guard.lost() => break,
-            exit_code = command.exit_code() => return Ok(exit_code),
-            received = signals.next() => command.pass_on(received?),
+    match guard {
+        Some(guard) => run_and_release(&args.command, guard, signals).await,
+        None => {
+            say(&format!("The lock {name:?} is held by someone else."));
+            Ok(NOT_HAD)
         }
     }
-    command.stop().await;
-    terminal.and_then(|terminal| terminal.restore().ok());
-    eprintln!("The lock was lost or its lease ended, so the command was stopped.");
-    Ok(NOT_HAD)
 }

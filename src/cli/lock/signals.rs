@@ -1,25 +1,20 @@
 //! The signals to pass on, and who sent them. Tokio's listener does not tell the sender, and it
 //! matters: the command gets a Ctrl-C from the terminal itself, but a `kill -INT` only from us.
 
-use std::{
-    ffi::{c_int, c_void},
-    io,
-    os::fd::IntoRawFd,
-    sync::atomic::{AtomicI32, Ordering::SeqCst},
-};
+use std::{ffi::c_int, io, mem::MaybeUninit, ptr};
 
+use futures_util::{FutureExt, StreamExt};
 use nix::{
     libc,
-    sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, Signal::*, sigaction},
+    sys::signal::{Signal, Signal::*},
 };
-use tokio::{io::AsyncReadExt, net::UnixStream};
+use signal_hook::{iterator::exfiltrator::WithRawSiginfo, low_level::emulate_default_handler};
+use signal_hook_tokio::SignalsInfo;
 
-const FROM_KERNEL: u8 = 0x80;
-
-/// The handler writes a byte here for each signal. It stays open until the process ends.
-static OUTBOX: AtomicI32 = AtomicI32::new(-1);
-
-pub struct Signals(UnixStream);
+pub struct Signals {
+    incoming: SignalsInfo<WithRawSiginfo>,
+    saw_ctrl_c: bool,
+}
 
 pub struct Received {
     pub signal: Signal,
@@ -27,36 +22,42 @@ pub struct Received {
 }
 
 impl Signals {
+    /// One that our caller ignores, as nohup(1) and a script's `&` do, stays ignored: by us, and
+    /// by the command, which inherits that.
     pub fn listen() -> io::Result<Self> {
-        let (inbox, outbox) = UnixStream::pair()?;
-        OUTBOX.store(outbox.into_std()?.into_raw_fd(), SeqCst);
-        let action =
-            SigAction::new(SigHandler::SigAction(note), SaFlags::SA_RESTART, SigSet::empty());
-        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2] {
-            // SAFETY: the handler makes one system call, which neither allocates nor locks.
-            let before = unsafe { sigaction(signal, &action) }?;
-            if signal == SIGHUP && matches!(before.handler(), SigHandler::SigIgn) {
-                // SAFETY: this only puts back what nohup(1) set, for the command to inherit.
-                unsafe { sigaction(signal, &before) }?;
-            }
-        }
-        Ok(Self(inbox))
+        let signals = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2].map(|s| s as c_int);
+        let incoming = SignalsInfo::new(signals.into_iter().filter(|signal| !is_ignored(*signal)))?;
+        Ok(Self { incoming, saw_ctrl_c: false })
     }
 
     pub async fn next(&mut self) -> io::Result<Received> {
-        let byte = self.0.read_u8().await?;
-        let signal = Signal::try_from(c_int::from(byte & !FROM_KERNEL))?;
-        let from_keyboard = byte & FROM_KERNEL != 0 && matches!(signal, SIGINT | SIGQUIT);
-        Ok(Received { signal, from_keyboard })
+        let info = self.incoming.next().await.ok_or(io::ErrorKind::BrokenPipe)?;
+        let signal = Signal::try_from(info.si_signo)?;
+        #[cfg(target_os = "linux")]
+        let from_kernel = info.si_code > 0;
+        #[cfg(not(target_os = "linux"))]
+        let from_kernel = info.si_pid == 0;
+        self.saw_ctrl_c |= from_kernel && signal == SIGINT;
+        Ok(Received { signal, from_keyboard: from_kernel && matches!(signal, SIGINT | SIGQUIT) })
+    }
+
+    /// If Ctrl-C ended the command or the wait, ends this process by the same signal. After a mere
+    /// exit code of 130, bash would go on with the rest of its script.
+    pub fn end_if_interrupted(mut self, exit_code: u8) -> io::Result<()> {
+        // The command may have ended of it before our own copy was read.
+        while let Some(Ok(_)) = self.next().now_or_never() {}
+        match self.saw_ctrl_c && exit_code == 128 + SIGINT as u8 {
+            true => emulate_default_handler(SIGINT as c_int),
+            false => Ok(()),
+        }
     }
 }
 
-extern "C" fn note(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: the kernel passes a valid `info`, and write(2) may be called from a handler.
+fn is_ignored(signal: c_int) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action this only reads the present one, and zeroes are a valid action.
     unsafe {
-        let from_kernel =
-            if cfg!(target_os = "linux") { (*info).si_code > 0 } else { (*info).si_pid() == 0 };
-        let byte = signal as u8 | if from_kernel { FROM_KERNEL } else { 0 };
-        libc::write(OUTBOX.load(SeqCst), (&raw const byte).cast(), 1);
+        libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
     }
 }

@@ -2,63 +2,28 @@
 //! default durability. Dropping a server stops it and removes its files. Server addresses in the
 //! environment are never used.
 
+mod ensemble;
+mod home;
+mod plan;
 mod postgres;
 mod process;
 mod programs;
 mod servers;
+mod zookeeper;
 
-use std::path::PathBuf;
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 
-use futures_util::future::{OptionFuture, try_join_all};
-
+pub use ensemble::Ensemble;
 pub use nix::sys::signal::Signal;
+pub use plan::Plan;
 pub use process::{Process, clean_command};
 pub use programs::{missing, postgres_program};
 
 use super::api::Api;
-use crate::{
-    backends::{Addresses, Server},
-    http::Tokens,
-    strategy::Strategy,
-};
+use crate::backends::{Addresses, Server};
 
 pub const REDLOCK_SERVERS: usize = 5;
-
-/// What to start.
-#[derive(Clone)]
-pub struct Plan {
-    /// The `boxoffice` program that the instances run.
-    pub binary: PathBuf,
-    pub instances: usize,
-    /// Postgres is started in any case.
-    pub servers: Vec<Server>,
-    /// Where Postgres keeps its data, if that is to outlive the cluster.
-    pub data_dir: Option<PathBuf>,
-    /// For `boxoffice serve`.
-    pub flags: Vec<String>,
-    pub tokens: Tokens,
-}
-
-impl Plan {
-    /// Lab instances, with Postgres alone.
-    pub fn new(binary: impl Into<PathBuf>, instances: usize) -> Self {
-        let flags = vec!["--lab".into()];
-        Self {
-            binary: binary.into(),
-            instances,
-            servers: Vec::new(),
-            data_dir: None,
-            flags,
-            tokens: Tokens::default(),
-        }
-    }
-
-    /// Adds the servers that these strategies need.
-    pub fn serving(mut self, strategies: &[&Strategy]) -> Self {
-        self.servers.extend(strategies.iter().map(|strategy| strategy.needs));
-        self
-    }
-}
 
 pub struct Cluster {
     // Fields are dropped in this order, so the instances stop before their servers.
@@ -67,29 +32,34 @@ pub struct Cluster {
     pub redis: Option<Process>,
     pub redlock: Vec<Process>,
     pub zookeeper: Option<Process>,
+    /// In place of `zookeeper`, if the plan asks for it.
+    pub ensemble: Option<Ensemble>,
     pub plan: Plan,
+    failures: Vec<(Server, String)>,
 }
 
 impl Cluster {
     /// Returns once everything answers.
     pub async fn start(plan: Plan) -> anyhow::Result<Self> {
-        let wants = |server| plan.servers.contains(&server);
-        let redlock_servers = if wants(Server::Redlock) { REDLOCK_SERVERS } else { 0 };
+        let start = Starter { plan: &plan, failures: Mutex::default() };
         let (postgres, redis, redlock, zookeeper) = tokio::try_join!(
             Process::postgres(plan.data_dir.as_deref()),
-            async {
-                OptionFuture::from(wants(Server::Redis).then(|| Process::redis("")))
-                    .await
-                    .transpose()
-            },
-            try_join_all((0..redlock_servers).map(|_| Process::redis(""))),
-            async {
-                OptionFuture::from(wants(Server::ZooKeeper).then(Process::zookeeper))
-                    .await
-                    .transpose()
-            },
+            start.if_wanted(Server::Redis, async { Process::redis("").await.map(Some) }),
+            start.if_wanted(
+                Server::Redlock,
+                try_join_all((0..REDLOCK_SERVERS).map(|_| Process::redis("")))
+            ),
+            start.if_wanted(Server::ZooKeeper, async {
+                Ok(match plan.ensemble {
+                    true => (None, Some(Ensemble::start().await?)),
+                    false => (Some(Process::zookeeper().await?), None),
+                })
+            }),
         )?;
-        let mut cluster = Self { instances: Vec::new(), postgres, redis, redlock, zookeeper, plan };
+        let ((zookeeper, ensemble), failures) = (zookeeper, start.failures.into_inner());
+        let instances = Vec::new();
+        let mut cluster =
+            Self { instances, postgres, redis, redlock, zookeeper, ensemble, plan, failures };
         let addresses = cluster.addresses();
         let names: Vec<String> =
             (1..=cluster.plan.instances).map(|number| format!("instance-{number}")).collect();
@@ -100,6 +70,11 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// Why an optional server is not there.
+    pub fn failure(&self, server: Server) -> Option<&str> {
+        self.failures.iter().find(|(failed, _)| *failed == server).map(|(_, cause)| cause.as_str())
+    }
+
     pub fn addresses(&self) -> Addresses {
         Addresses {
             database_url: Some(self.postgres.url.clone()),
@@ -107,7 +82,11 @@ impl Cluster {
             redlock_urls: Some(
                 self.redlock.iter().map(|redis| &*redis.url).collect::<Vec<_>>().join(","),
             ),
-            zookeeper_url: self.zookeeper.as_ref().map(|zookeeper| zookeeper.url.clone()),
+            zookeeper_url: self
+                .zookeeper
+                .as_ref()
+                .map(|zookeeper| zookeeper.url.clone())
+                .or(self.ensemble.as_ref().map(Ensemble::url)),
         }
     }
 
@@ -117,5 +96,30 @@ impl Cluster {
             .iter()
             .map(|instance| Api::new(&instance.url, self.plan.tokens.admin()))
             .collect()
+    }
+}
+
+struct Starter<'a> {
+    plan: &'a Plan,
+    failures: Mutex<Vec<(Server, String)>>,
+}
+
+impl Starter<'_> {
+    /// Gives nothing for a server that is not in the plan, or that is optional and fails.
+    async fn if_wanted<T: Default>(
+        &self,
+        server: Server,
+        start: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
+        if !self.plan.servers.contains(&server) {
+            return Ok(T::default());
+        }
+        match start.await {
+            Err(error) if self.plan.optional => {
+                self.failures.lock().push((server, format!("{error:#}")));
+                Ok(T::default())
+            }
+            started => started,
+        }
     }
 }

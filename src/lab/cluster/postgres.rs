@@ -15,15 +15,17 @@ use std::{
 
 use anyhow::Context;
 use nix::{
-    fcntl::{FcntlArg, FdFlag, fcntl},
+    errno::Errno,
+    fcntl::{FcntlArg, FdFlag, Flock, FlockArg, fcntl},
     sys::signal::Signal,
     unistd::{Uid, User},
 };
 use uuid::Uuid;
 
 use super::{
-    Process, postgres_program,
-    process::{Home, Recipe, Running, clean_command, end_of_log},
+    home::Home,
+    process::{Process, Recipe, Running, clean_command, end_of_log},
+    programs::postgres_program,
 };
 
 impl Process {
@@ -70,17 +72,23 @@ struct Folder {
     path: PathBuf,
     /// Who runs Postgres when we are root.
     user: Option<User>,
+    /// Keeps other launchers out, from before initdb until Postgres has stopped.
+    _in_use: Flock<File>,
 }
 
 impl Folder {
     fn create(path: &Path) -> anyhow::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let _in_use = match Flock::lock(File::open(path)?, FlockArg::LockExclusiveNonblock) {
+            Err((_, Errno::EWOULDBLOCK)) => anyhow::bail!("another boxoffice is using it"),
+            locked => locked.map_err(|(_, error)| error)?,
+        };
         let user = if Uid::effective().is_root() {
             Some(User::from_name("nobody")?.context("no user `nobody`")?)
         } else {
             None
         };
-        let folder = Self { path: path.into(), user };
+        let folder = Self { path: path.into(), user, _in_use };
         folder.hand_over(path)?;
         Ok(folder)
     }

@@ -2,8 +2,7 @@
 
 use std::{
     fs::{self, File},
-    net::{TcpListener, UdpSocket},
-    os::unix::{fs::PermissionsExt, process::CommandExt},
+    os::unix::process::CommandExt,
     path::Path,
     process::{Child, Command, Stdio},
     sync::{LazyLock, mpsc},
@@ -16,36 +15,11 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
+use super::home::Home;
+
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// A private folder and a reserved port, which a server keeps over restarts.
-pub(super) struct Home {
-    pub folder: TempDir,
-    pub port: u16,
-    /// The UDP port of the same number, which tells other launchers that this one is spoken for.
-    _reservation: UdpSocket,
-}
-
-impl Home {
-    pub fn new() -> anyhow::Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("boxoffice-")
-            .permissions(PermissionsExt::from_mode(0o700))
-            .tempdir();
-        let folder = folder.context("cannot create a temporary folder; check TMPDIR")?;
-        // Below the ephemeral range, where a load test's own sockets could take the port.
-        let reserve = |port: u16| {
-            let reservation = UdpSocket::bind(("127.0.0.1", port)).ok()?;
-            TcpListener::bind(("127.0.0.1", port)).ok().map(|_| (port, reservation))
-        };
-        let found = (0..1000).find_map(|_| reserve(rand::random_range(15_000..30_000)));
-        let (port, _reservation) = found.context("found no free port on 127.0.0.1")?;
-        Ok(Self { folder, port, _reservation })
-    }
-}
 
 /// How to run one kind of server.
 pub(super) struct Recipe {
@@ -85,6 +59,11 @@ impl Process {
 
     pub fn pid(&self) -> Option<u32> {
         self.child.as_ref().map(|running| running.child.id())
+    }
+
+    /// Its private folder, with what it stores in `data`.
+    pub fn folder(&self) -> &Path {
+        self.home.folder.path()
     }
 
     /// All that it has printed.

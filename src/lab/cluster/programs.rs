@@ -17,12 +17,9 @@ const POSTGRES_HOMES: [(&str, &str); 4] = [
     ("/usr/local/opt", "postgresql"),
 ];
 
-/// Class paths, for Debian and Homebrew.
-const ZOOKEEPER_HOMES: [&str; 3] = [
-    "/usr/share/java/zookeeper.jar",
-    "/opt/homebrew/opt/zookeeper/libexec/*",
-    "/usr/local/opt/zookeeper/libexec/*",
-];
+const DEBIAN_ZOOKEEPER: &str = "/usr/share/java/zookeeper.jar";
+/// Where Homebrew lives, unless `HOMEBREW_PREFIX` says otherwise.
+const HOMEBREW: [&str; 3] = ["/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew"];
 
 fn remedy(what: &str, debian: &str, homebrew: &str) -> String {
     format!("{what} is not installed: run `apt-get install {debian}` or `brew install {homebrew}`")
@@ -52,14 +49,28 @@ pub(super) fn redis() -> anyhow::Result<PathBuf> {
 
 /// Java, and ZooKeeper's class path.
 pub(super) fn zookeeper() -> anyhow::Result<(PathBuf, String)> {
-    let chosen = env::var("BOXOFFICE_ZOOKEEPER_CLASSPATH").ok();
-    let homes = chosen.as_deref().map_or(ZOOKEEPER_HOMES.to_vec(), |chosen| vec![chosen]);
-    let exists = |class_path: &&str| {
-        class_path.split(':').any(|part| Path::new(part.trim_end_matches('*')).exists())
-    };
-    let java = which::which("/opt/homebrew/opt/openjdk/bin/java").or_else(|_| which::which("java"));
-    let found = java.ok().zip(homes.into_iter().find(exists).map(String::from));
+    let chosen = env::var("BOXOFFICE_ZOOKEEPER_CLASSPATH").ok().filter(|path| !path.is_empty());
+    let homebrew =
+        || in_homebrew("opt/zookeeper/libexec").map(|jars| format!("{}/*", jars.display()));
+    let class_path = chosen.or_else(homebrew).unwrap_or(DEBIAN_ZOOKEEPER.into());
+    let mut parts = Vec::new();
+    for part in class_path.split(':').filter(|part| !part.is_empty()) {
+        // The server runs in a folder of its own.
+        let part = std::path::absolute(part)?.display().to_string();
+        // Depending on the version, the jars are in the folder, in its `lib`, or in both.
+        let lib = part.strip_suffix('*').map(|folder| format!("{folder}lib/*"));
+        parts.extend([part].into_iter().chain(lib));
+    }
+    parts.retain(|part| Path::new(part.trim_end_matches('*')).exists());
+    // Homebrew keeps its Java off the PATH, where macOS has one that only says how to get Java.
+    let java = in_homebrew("opt/openjdk/bin/java").or_else(|| which::which("java").ok());
+    let found = java.filter(|_| !parts.is_empty()).map(|java| (java, parts.join(":")));
     found.with_context(|| remedy("ZooKeeper", "zookeeper", "zookeeper"))
+}
+
+fn in_homebrew(path: &str) -> Option<PathBuf> {
+    let prefixes = env::var("HOMEBREW_PREFIX").into_iter().chain(HOMEBREW.map(String::from));
+    prefixes.map(|prefix| Path::new(&prefix).join(path)).find(|path| path.exists())
 }
 
 /// How to get the server, if it is not installed.

@@ -1,20 +1,21 @@
-//! Starting Redis, ZooKeeper and instances of the service.
+//! Starting Redis and instances of the service.
 
-use std::{fs, time::Duration};
+use std::fs;
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::{
-    Plan, Process,
-    process::{Home, Recipe, clean_command},
+    home::Home,
+    plan::Plan,
+    process::{Process, Recipe, clean_command},
     programs,
 };
 use crate::{
     backends::{Addresses, Server},
     lab::api::Api,
-    lock::{Locks, RedisLink},
+    lock::RedisLink,
 };
 
 impl Process {
@@ -37,50 +38,6 @@ impl Process {
                 Box::pin(async move {
                     let Ok(link) = RedisLink::new(&url) else { return false };
                     link.command::<()>(&redis::cmd("PING")).await.is_ok()
-                })
-            },
-            crash: Signal::SIGKILL,
-            stop: Signal::SIGKILL,
-        };
-        Self::launch(home, recipe).await
-    }
-
-    /// One server, with no admin port. Sessions may last from half a second to a minute.
-    pub async fn zookeeper() -> anyhow::Result<Self> {
-        let (home, (java, class_path)) = (Home::new()?, programs::zookeeper()?);
-        let (folder, port) = (home.folder.path().to_owned(), home.port);
-        let config = format!(
-            "tickTime=250\nmaxSessionTimeout=60000\ndataDir=./data\nmaxClientCnxns=0\n\
-             clientPortAddress=127.0.0.1\nclientPort={port}\nadmin.enableServer=false\n"
-        );
-        fs::write(folder.join("zoo.cfg"), config)?;
-        let recipe = Recipe {
-            name: "ZooKeeper".into(),
-            url: format!("127.0.0.1:{port}"),
-            command: Box::new(move || {
-                let mut command = clean_command(&java);
-                // The first three make it start quickly, and leave nothing in /tmp.
-                command.current_dir(&folder).args([
-                    "-XX:TieredStopAtLevel=1",
-                    "-XX:+UseSerialGC",
-                    "-XX:-UsePerfData",
-                ]);
-                command.args([
-                    "-Xmx256m",
-                    "-cp",
-                    &class_path,
-                    "org.apache.zookeeper.server.ZooKeeperServerMain",
-                    "./zoo.cfg",
-                ]);
-                Ok(command)
-            }),
-            answers: |url| {
-                Box::pin(async move {
-                    Locks::zookeeper(&url, Duration::from_secs(1))
-                        .backend()
-                        .holder("probe")
-                        .await
-                        .is_ok()
                 })
             },
             crash: Signal::SIGKILL,

@@ -28,6 +28,8 @@ pub const PATIENCE: Duration = Duration::from_secs(20);
 /// Longer than [`PATIENCE`], so that expiry cannot pass for a release.
 pub const LONG: Lease = Lease::Renewed(Duration::from_secs(60));
 pub const BRIEF: Duration = Duration::from_secs(2);
+/// A script that prints its process id, and runs until it reads a line.
+pub const HOLD: &str = "echo $$; read line";
 
 /// Tests that overlap share one set of servers, and the last to finish stops them. A test that
 /// harms a server starts its own.

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use nix::{
-    sys::signal::{Signal, kill},
+    sys::signal::{SigHandler, Signal, kill, signal},
     unistd::Pid,
 };
 use tempfile::TempDir;
@@ -27,6 +27,14 @@ impl Program {
         command.args(&words[1..]).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.envs(variables.iter().copied()).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // These are ignored if the tests run in the background or under nohup.
+        let heed = || [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP].into_iter();
+        // SAFETY: only system calls, which install no handler.
+        unsafe {
+            command.pre_exec(move || {
+                Ok(heed().try_for_each(|it| signal(it, SigHandler::SigDfl).map(drop))?)
+            });
+        }
         let mut child = command.spawn().unwrap_or_else(|error| panic!("{}: {error}", words[0]));
         let input = child.stdin.take().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap()).lines();
