@@ -39,7 +39,6 @@ mod transcript;
 mod watchdog;
 mod zookeeper;
 
-use backend::random_delay;
 pub use backend::{Attempt, Backend, LockError, Signal};
 pub use background::finish_releases;
 pub use claim::{Claim, Lease};

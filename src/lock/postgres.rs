@@ -1,13 +1,17 @@
 //! A lock is a row: name, owner, hold count and expiry. Only the database's clock counts, and
 //! each statement commits on its own.
 
+use std::fmt::Display;
+
 use async_trait::async_trait;
 
-use super::{Attempt, Backend, Claim, LockError, Locks, random_delay};
-use crate::{
-    fault::Fault,
-    store::{self, Patience, Pool},
+use super::{
+    backend::{Attempt, Backend, LockError, random_delay},
+    claim::Claim,
+    client::Locks,
+    transcript::{Sent, unindented},
 };
+use crate::store::{self, Patience, Pool};
 
 /// Takes a free or expired row. The first WHERE lets a waiter poll without writing anything; the
 /// second one decides a race.
@@ -27,7 +31,9 @@ const SET_HOLDS: &str = "
     UPDATE locks SET holds = $3 WHERE name = $1 AND owner = $2 AND expires_at > now() RETURNING true";
 
 const RELEASE: &str = "
-    DELETE FROM locks WHERE name = $1 AND owner = $2 AND expires_at > now() AND $3 = 0 RETURNING true";
+    DELETE FROM locks WHERE name = $1 AND owner = $2 AND expires_at > now() RETURNING true";
+
+const HOLDER: &str = "SELECT owner FROM locks WHERE name = $1 AND expires_at > now()";
 
 /// The migration that creates the table.
 const MIGRATION: i64 = 1;
@@ -51,47 +57,62 @@ struct LockTable {
     holders: Pool,
 }
 
+/// `$1` is the lock's name, `$2` its owner, and `$3` the number, if the statement takes one.
 async fn changes_row(
     pool: &Pool,
     sql: &str,
     claim: &Claim,
-    number: i64,
+    number: Option<i64>,
 ) -> Result<bool, LockError> {
-    Ok(!pool.get().await?.write(sql, &[&claim.name, &claim.owner, &number]).await?.is_empty())
+    let mut db = pool.get().await.map_err(failed)?;
+    claim.record(|| sent(sql, claim, number));
+    let changed = match number {
+        Some(number) => db.write(sql, &[&claim.name, &claim.owner, &number]).await,
+        None => db.write(sql, &[&claim.name, &claim.owner]).await,
+    };
+    Ok(!changed.map_err(failed)?.is_empty())
 }
 
 #[async_trait]
 impl Backend for LockTable {
     async fn acquire(&self, claim: &Claim) -> Result<Attempt, LockError> {
-        Ok(match changes_row(&self.waiters, ACQUIRE, claim, claim.lease_ms()).await? {
+        Ok(match changes_row(&self.waiters, ACQUIRE, claim, Some(claim.lease_ms())).await? {
             true => Attempt::Granted { lost: None },
             false => Attempt::Taken { retry_in: random_delay(), wake: None },
         })
     }
 
     async fn renew(&self, claim: &Claim) -> Result<bool, LockError> {
-        changes_row(&self.holders, RENEW, claim, claim.lease_ms()).await
+        changes_row(&self.holders, RENEW, claim, Some(claim.lease_ms())).await
     }
 
     async fn set_holds(&self, claim: &Claim, holds: u32) -> Result<bool, LockError> {
-        changes_row(
-            &self.holders,
-            if holds == 0 { RELEASE } else { SET_HOLDS },
-            claim,
-            holds.into(),
-        )
-        .await
+        match holds {
+            0 => changes_row(&self.holders, RELEASE, claim, None).await,
+            _ => changes_row(&self.holders, SET_HOLDS, claim, Some(holds.into())).await,
+        }
     }
 
     async fn holder(&self, name: &str) -> Result<Option<String>, LockError> {
-        let select = "SELECT owner FROM locks WHERE name = $1 AND expires_at > now()";
-        let found = self.waiters.get().await?.read(select, &[&name]).await?;
-        Ok(found.first().map(|row| row.try_get(0)).transpose().map_err(Fault::from)?)
+        let mut db = self.waiters.get().await.map_err(failed)?;
+        let found = db.read(HOLDER, &[&name]).await.map_err(failed)?;
+        found.first().map(|row| row.try_get(0)).transpose().map_err(failed)
     }
 }
 
-impl From<Fault> for LockError {
-    fn from(fault: Fault) -> Self {
-        Self(fault.to_string())
-    }
+fn failed(cause: impl Display) -> LockError {
+    LockError(cause.to_string())
+}
+
+/// The statement with its values in place. The summary goes as far as the owner.
+fn sent(sql: &str, claim: &Claim, number: Option<i64>) -> Sent {
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
+    // The name goes in last, because it may itself hold a `$2`.
+    let fill = |sql: &str| {
+        let sql = sql.replace("$3", &number.unwrap_or_default().to_string());
+        sql.replace("$2", &quoted(&claim.owner)).replace("$1", &quoted(&claim.name))
+    };
+    let start = sql.split_inclusive("$2").next().unwrap_or(sql);
+    let line = fill(start).split_whitespace().collect::<Vec<_>>().join(" ");
+    Sent::new(&format!("{line} …"), fill(&unindented(sql)))
 }

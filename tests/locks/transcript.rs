@@ -28,7 +28,7 @@ fn beginnings(kind: LockKind) -> (&'static [&'static str], &'static str) {
 
 #[tokio::test]
 async fn the_acquire_and_the_release_are_recorded_with_their_values_and_no_renewal_is() {
-    on(&[Redis, RedisSetnx, Redlock, Zookeeper], async |site| {
+    on_every_backend(async |site| {
         assert!(!site.is_taken().await);
         let (claim, transcript) = recorded(&site, Lease::Renewed(BRIEF));
         let (owner, (acquire, release)) = (claim.owner.clone(), beginnings(site.kind));
