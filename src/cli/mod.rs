@@ -3,6 +3,7 @@
 mod audit;
 mod bench;
 mod chaos;
+mod compare;
 mod demo;
 mod explore;
 mod load;
@@ -78,6 +79,8 @@ enum Command {
     Explore(explore::Args),
     /// Sell through random faults on a throwaway cluster, and audit the result
     Chaos(chaos::Args),
+    /// Find the fastest strategy for your contention, latency and work
+    Compare(compare::Args),
     /// Measure each strategy against Postgres's own rate
     Bench(bench::Args),
     /// Run one instance of the service
@@ -135,6 +138,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Audit(args) => audit::run(args).await,
         Command::Lock(args) => lock::run(args).await,
         Command::Chaos(args) => interruptible(chaos::run(args)).await,
+        Command::Compare(args) => compare::run(args).await,
         Command::Bench(args) => interruptible(bench::run(args)).await,
         Command::Scenario(args) => interruptible(scenario::run(args)).await,
         Command::Explore(args) => interruptible(explore::run(args)).await,

@@ -30,7 +30,7 @@ impl Output {
 
 /// Drawn on stderr if that is a terminal, and cleared when it is dropped.
 pub fn progress_bar(label: &str) -> anyhow::Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{msg:24} {bar:32} {pos}/{len}")?;
+    let style = ProgressStyle::with_template("{msg:24} {bar:32} {pos}/{len}, {eta} left")?;
     Ok(ProgressBar::new(0)
         .with_style(style)
         .with_message(label.to_owned())

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Context;
 
-use crate::lab::{cluster::Cluster, load::Row, scenario::Run, web::report};
+use crate::lab::{cluster::Cluster, compare::Ranking, load::Row, scenario::Run, web::report};
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -17,46 +17,59 @@ pub struct Report {
 }
 
 impl Report {
-    /// Call this before the run, so that none is wasted. A file that exists stays as it is.
+    /// Call this before the run, so that none is wasted.
     pub fn check(&self) -> anyhow::Result<()> {
-        let Some(path) = &self.report else { return Ok(()) };
-        let tried = match path.exists() {
-            true => File::options().append(true).open(path).map(drop),
-            false => File::create_new(path).and_then(|_| fs::remove_file(path)),
-        };
-        tried.with_context(|| cannot_write(path))
+        self.report.as_deref().map_or(Ok(()), |path| check_writable("report", path))
     }
 
     /// `cluster` is the one that the command launched, if it did.
     pub async fn flash_sales(&self, rows: &[Row], cluster: Option<&Cluster>) -> anyhow::Result<()> {
-        self.write(rows, &[], cluster).await
+        self.write(report::render(rows, &[], command_line(), cluster)).await
     }
 
     pub async fn scenarios(&self, runs: &[Run], cluster: &Cluster) -> anyhow::Result<()> {
-        self.write(&[], runs, Some(cluster)).await
+        self.write(report::render(&[], runs, command_line(), Some(cluster))).await
+    }
+
+    pub async fn rankings(
+        &self,
+        rankings: &[Ranking<'_>],
+        cluster: &Cluster,
+    ) -> anyhow::Result<()> {
+        self.write(report::render_rankings(rankings, command_line(), cluster)).await
     }
 
     async fn write(
         &self,
-        rows: &[Row],
-        runs: &[Run],
-        cluster: Option<&Cluster>,
+        html: impl Future<Output = askama::Result<String>>,
     ) -> anyhow::Result<()> {
         let Some(path) = &self.report else { return Ok(()) };
-        let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-        let html = report::render(rows, runs, command_line(arguments), cluster).await?;
-        fs::write(path, html).with_context(|| cannot_write(path))?;
-        eprintln!("The report is in {}", std::path::absolute(path)?.display());
-        Ok(())
+        save("report", path, &html.await?)
     }
 }
 
-fn cannot_write(path: &Path) -> String {
-    format!("--report: cannot write {}", path.display())
+/// A file that exists stays as it is.
+pub fn check_writable(flag: &str, path: &Path) -> anyhow::Result<()> {
+    let tried = match path.exists() {
+        true => File::options().append(true).open(path).map(drop),
+        false => File::create_new(path).and_then(|_| fs::remove_file(path)),
+    };
+    tried.with_context(|| cannot_write(flag, path))
+}
+
+pub fn save(flag: &str, path: &Path, content: &str) -> anyhow::Result<()> {
+    fs::write(path, content).with_context(|| cannot_write(flag, path))?;
+    eprintln!("The {flag} is in {}", std::path::absolute(path)?.display());
+    Ok(())
+}
+
+fn cannot_write(flag: &str, path: &Path) -> String {
+    format!("--{flag}: cannot write {}", path.display())
 }
 
 /// The command as it can be typed again. A report is handed on, so tokens are left out.
-fn command_line(arguments: impl Iterator<Item = String>) -> String {
+fn command_line() -> String {
+    let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     let takes_token = |word: &str| word.starts_with("--") && word.ends_with("token");
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=./:,".contains(c);
     let (mut line, mut previous) = (String::from("boxoffice"), String::new());

@@ -5,6 +5,8 @@ pub mod api;
 pub mod bench;
 pub mod chaos;
 pub mod cluster;
+pub mod compare;
+pub mod distance;
 pub mod explore;
 pub mod load;
 pub mod proxy;

@@ -2,7 +2,10 @@
 
 use comfy_table::{Cell, CellAlignment, Color, Table, presets};
 
-use super::load::Row;
+use super::{
+    compare::{Conditions, Measurement, Ranking},
+    load::Row,
+};
 use crate::domain::Verdict;
 
 /// A table whose `numbers` columns are aligned to the right.
@@ -72,12 +75,10 @@ pub fn flash_sales(rows: &[Row]) -> String {
             Cell::new(row.retries),
         ]);
     }
-    let resent = rows.iter().filter(|row| row.failed_requests > 0).map(|row| {
-        format!(
-            "\n{}: {} requests got a 5xx or no answer, and were sent again.",
-            row.strategy, row.failed_requests
-        )
-    });
+    let resent = rows
+        .iter()
+        .filter(|row| row.failed_requests > 0)
+        .map(|row| format!("\n{}: {}", row.strategy, resent(row.failed_requests)));
     format!("{table}{}{}", failures(rows), resent.collect::<String>())
 }
 
@@ -87,4 +88,55 @@ pub fn failures<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
         .filter(|row| row.verdict != Verdict::Correct || !row.as_promised || row.stopped)
         .map(|row| format!("\n{} on {}: {}", row.strategy, row.instances, row.why))
         .collect()
+}
+
+pub const MEASUREMENT_HEADER: [&str; 10] = [
+    "strategy",
+    "contenders",
+    "events",
+    "instances",
+    "latency ms",
+    "work ms",
+    "sales/s",
+    "p99 ms",
+    "retries/sale",
+    "verdict",
+];
+
+pub fn measurement_cells(it: &Measurement) -> [Cell; 10] {
+    let Conditions { contenders, events, instances, latency_ms, work_ms } = it.conditions;
+    [
+        Cell::new(it.strategy),
+        Cell::new(contenders),
+        Cell::new(events),
+        Cell::new(instances),
+        Cell::new(latency_ms),
+        Cell::new(format!("{}{work_ms}", if it.work_first { "first " } else { "" })),
+        rate_cell(it.sales_per_second),
+        Cell::new(format!("{:.1}", it.p99_ms)),
+        Cell::new(format!("{:.1}", it.retries_per_sale)),
+        verdict_cell(it.verdict),
+    ]
+}
+
+/// The table of one sweep, and what it says.
+pub fn ranking(ranking: &Ranking) -> String {
+    let mut table = table(&MEASUREMENT_HEADER, &[1, 2, 3, 4, 5, 6, 7, 8]);
+    let mut notes = String::new();
+    for it in ranking.measurements() {
+        table.add_row(measurement_cells(it));
+        let place =
+            format!("\n{} with {}", it.strategy, ranking.sweep.axis.describe(&it.conditions));
+        if it.verdict != Verdict::Correct {
+            notes += &format!("{place}: {}", it.why);
+        }
+        if it.failed_requests > 0 {
+            notes += &format!("{place}: {}", resent(it.failed_requests));
+        }
+    }
+    format!("{table}\n{}{notes}", ranking.summary())
+}
+
+fn resent(requests: u64) -> String {
+    format!("{requests} requests got a 5xx or no answer, and were sent again.")
 }

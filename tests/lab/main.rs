@@ -2,6 +2,7 @@
 
 mod checker;
 mod commands;
+mod compare;
 mod launcher;
 
 use std::process::{Output, Stdio};

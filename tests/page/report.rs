@@ -60,11 +60,27 @@ async fn a_scenario_report_has_both_timelines_and_the_versions() {
     assert!(facts.split_once("Postgres").unwrap().1.starts_with(char::is_numeric), "{facts}");
 }
 
+#[tokio::test]
+async fn a_compare_report_draws_each_rate_where_it_belongs() {
+    let words = ["compare", "--strategy=atomic,row-lock", "--latency=0,20ms", "--seconds=1"];
+    let (browser, mut rows) = open_report(&words).await;
+    assert_eq!(browser.texts(".line-chart polyline").await.len(), 3 * 2);
+    assert!(browser.text(".finding").await.starts_with("Fastest: atomic"));
+
+    let from_the_top = "return [...document.querySelector('.line-chart').querySelectorAll('title')]
+        .map((title) => [title.parentNode.getCTM().f, title.textContent])
+        .sort((a, b) => a[0] - b[0]).map(([, text]) => text)";
+    let dots: Vec<String> = serde_json::from_value(browser.run(from_the_top, ()).await).unwrap();
+    rows.sort_by_key(|row| row["sales_per_second"].as_f64().unwrap() as u64);
+    let slowest = rows[0]["strategy"].as_str().unwrap();
+    assert!(dots.len() == 4 && dots[3].starts_with(&format!("{slowest}, 20 ms")), "{dots:?}");
+}
+
 #[test]
 fn a_report_that_cannot_be_written_is_refused_before_the_run() {
     let folder = tempfile::tempdir().unwrap();
     for path in [folder.path().join("missing/report.html"), folder.path().into()] {
-        for command in ["demo", "scenario"] {
+        for command in ["demo", "scenario", "compare"] {
             let said = refusal(&[command, "--report", path.to_str().unwrap()]);
             assert!(said.starts_with("error: --report: cannot write"), "{said}");
         }

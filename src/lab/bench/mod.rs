@@ -36,15 +36,7 @@ pub struct Figure {
 
 /// One hot event under each strategy, and other shapes of load under the default one.
 pub fn workloads(strategies: &[&'static Strategy], length: Duration) -> Vec<Workload> {
-    let hot = Profile {
-        tickets: 50_000_000,
-        buyers: 10_000_000,
-        connections: 256,
-        duration: Some(length),
-        max_per_buyer: Some(4),
-        double_click: 0.0,
-        ..Profile::default()
-    };
+    let hot = Profile { connections: 256, max_per_buyer: Some(4), ..Profile::endless(length) };
     let shapes = [
         ("3 instances", INSTANCES, hot.clone()),
         ("2,000 connections", 1, Profile { connections: 2000, ..hot.clone() }),

@@ -69,6 +69,17 @@ pub(super) struct Intent {
 }
 
 impl Profile {
+    /// New buyers for one ticket each, which never run out: for measuring a rate.
+    pub fn endless(length: Duration) -> Self {
+        Self {
+            tickets: 50_000_000,
+            buyers: 10_000_000,
+            duration: Some(length),
+            double_click: 0.0,
+            ..Self::default()
+        }
+    }
+
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let read = || anyhow::Ok(toml::from_str(&fs::read_to_string(path)?)?);
         read().with_context(|| format!("cannot read the profile {}", path.display()))

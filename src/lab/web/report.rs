@@ -12,23 +12,24 @@ use tokio::{
 
 use super::{
     assets::SHARED_STYLES,
-    draw::{Charts, Comparison, Lane, counted, grouped},
+    draw::{Charts, Comparison, LINE_STYLES, Lane, LineChart, counted, grouped},
 };
 use crate::{
     domain::Verdict,
-    lab::{cluster::Cluster, load::Row, scenario::Run},
+    lab::{cluster::Cluster, compare::Ranking, load::Row, scenario::Run, table},
     lock::RedisLink,
 };
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(2);
 
-#[derive(Template)]
+#[derive(Default, Template)]
 #[template(path = "report.html")]
 struct Report<'a> {
     summary: String,
     lanes: Vec<Lane<'a>>,
     charts: Option<Charts>,
     scenarios: Vec<Comparison<'a>>,
+    rankings: &'a [Ranking<'a>],
     facts: Vec<(&'static str, String)>,
 }
 
@@ -39,6 +40,43 @@ pub async fn render(
     command: String,
     cluster: Option<&Cluster>,
 ) -> askama::Result<String> {
+    let facts = facts(command, cluster).await;
+    let scenarios: Vec<_> =
+        runs.chunk_by(|a, b| a.name == b.name).map(|runs| Comparison { runs }).collect();
+    let summary = match rows {
+        [] => format!("{}, each run broken and fixed.", counted(scenarios.len(), "failure")),
+        _ => summary(rows),
+    };
+    let report = Report {
+        summary,
+        lanes: rows.iter().map(Lane::finished).collect(),
+        charts: (!rows.is_empty()).then(|| Charts::new(rows)),
+        scenarios,
+        facts,
+        ..Report::default()
+    };
+    report.render()
+}
+
+pub async fn render_rankings(
+    rankings: &[Ranking<'_>],
+    command: String,
+    cluster: &Cluster,
+) -> askama::Result<String> {
+    let summary = "Which strategy sells fastest, under which conditions. Every point was audited, \
+                   and a cross marks one that is not safe there.";
+    let facts = facts(command, Some(cluster)).await;
+    Report { summary: summary.into(), rankings, facts, ..Report::default() }.render()
+}
+
+/// The chart of the rates, as an SVG file.
+pub fn render_chart(ranking: &Ranking) -> askama::Result<String> {
+    let [mut rates, ..] = LineChart::all(ranking);
+    rates.stands_alone = true;
+    rates.render()
+}
+
+async fn facts(command: String, cluster: Option<&Cluster>) -> Vec<(&'static str, String)> {
     let build = if cfg!(debug_assertions) { "debug" } else { "release" };
     let mut facts = vec![
         ("Command", command),
@@ -53,21 +91,7 @@ pub async fn render(
         None => "The buyers ran on it. The instances and their servers were started separately.",
     };
     facts.push(("Hardware", format!("{}. {role}", hardware())));
-
-    let scenarios: Vec<_> =
-        runs.chunk_by(|a, b| a.name == b.name).map(|runs| Comparison { runs }).collect();
-    let summary = match rows {
-        [] => format!("{}, each run broken and fixed.", counted(scenarios.len(), "failure")),
-        _ => summary(rows),
-    };
-    let report = Report {
-        summary,
-        lanes: rows.iter().map(Lane::finished).collect(),
-        charts: (!rows.is_empty()).then(|| Charts::new(rows)),
-        scenarios,
-        facts,
-    };
-    report.render()
+    facts
 }
 
 fn summary(rows: &[Row]) -> String {

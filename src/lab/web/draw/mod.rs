@@ -3,10 +3,12 @@
 
 mod charts;
 mod lane;
+mod lines;
 mod timeline;
 
 pub use charts::Charts;
 pub use lane::Lane;
+pub use lines::{LINE_STYLES, LineChart};
 pub use timeline::{Comparison, Timeline};
 
 pub use crate::lab::words::{counted, grouped};
