@@ -22,7 +22,7 @@ pub struct Listen {
     pub address: SocketAddr,
 }
 
-fn resolve(text: &str) -> anyhow::Result<SocketAddr> {
+pub fn resolve(text: &str) -> anyhow::Result<SocketAddr> {
     let addresses = std::net::ToSocketAddrs::to_socket_addrs(text.trim()).ok();
     addresses.and_then(Iterator::min).context("it must look like 127.0.0.1:8080")
 }

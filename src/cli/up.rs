@@ -1,20 +1,23 @@
 //! `boxoffice up`
 
 use std::{
-    io::Write,
+    io::{IsTerminal, Write},
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     path::PathBuf,
     process::ExitCode,
 };
 
 use super::{
-    instance_count, runnable_strategies, serve::Listen, stop_signal, strategies::served_by,
+    instance_count, runnable_strategies,
+    serve::{Listen, resolve},
+    stop_signal,
+    strategies::served_by,
 };
 use crate::{
     http::{self, Tokens},
     lab::{
         cluster::{Cluster, Plan},
-        web::{Fleet, Site, counted},
+        web::{Class, Fleet, Site, counted},
     },
 };
 
@@ -33,21 +36,41 @@ pub struct Args {
     // Not BOXOFFICE_URL: one that is set for `load` must not change what `up` does.
     #[arg(long, env = "BOXOFFICE_UP_URL", num_args = 1.., value_delimiter = ',', conflicts_with_all = ["instances", "data_dir"])]
     url: Vec<String>,
+    /// Print a link for a class, with its QR code, and serve it here [0.0.0.0:8081 if no address
+    /// is given]. Students can watch races, and use Step, Failures and the Shop
+    #[arg(long, env = "BOXOFFICE_STUDENTS", value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "0.0.0.0:8081", value_parser = resolve)]
+    students: Option<SocketAddr>,
+    /// Where students reach that address, if not at this machine's first network
+    #[arg(long, env = "BOXOFFICE_STUDENT_URL", value_name = "URL", requires = "students")]
+    student_url: Option<url::Url>,
+    /// The key in the student link, so that the link outlasts a restart [default: a random one]
+    #[arg(
+        long,
+        env = "BOXOFFICE_STUDENT_KEY",
+        hide_env_values = true,
+        value_name = "KEY",
+        requires = "students"
+    )]
+    student_key: Option<String>,
     #[command(flatten)]
     tokens: Tokens,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let listener = http::bind(args.listen.address, &args.tokens)?;
+    let open =
+        |address| Class::open(address, args.student_url.clone(), args.student_key.as_deref());
+    let class = args.students.map(open).transpose()?;
     let mut stop = std::pin::pin!(stop_signal()?);
-    let site = tokio::select! {
-        site = async { Site::new(fleet(&args).await?).await } => site?,
+    let fleet = tokio::select! {
+        fleet = fleet(&args) => fleet?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
-    let welcome = welcome(&args, listener.local_addr()?, site.instance_count());
+    let invitation = class.as_ref().map(invitation).unwrap_or_default();
+    let welcome = welcome(&args, listener.local_addr()?, fleet.instances().len(), &invitation);
     // A reader that has gone, such as `head`, is no reason to stop serving.
     writeln!(std::io::stdout(), "{welcome}").ok();
-    site.serve(listener, stop).await;
+    Site::serve(fleet, listener, class, stop).await;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -64,11 +87,20 @@ async fn fleet(args: &Args) -> anyhow::Result<Fleet> {
     eprintln!("Starting the servers and {}.", counted(args.instances, "instance"));
     let cluster = Cluster::start(Plan { data_dir, tokens, optional: true, ..plan }).await?;
     served_by(&cluster, strategies);
-    Fleet::launched(cluster)
+    Fleet::launched(cluster).await
+}
+
+fn invitation(class: &Class) -> String {
+    // Black on white, whatever the terminal's own colours.
+    let (ink, reset) =
+        if std::io::stdout().is_terminal() { ("\x1b[30;107m", "\x1b[0m") } else { ("", "") };
+    let code: String =
+        class.code_as_text().lines().map(|line| format!("{ink}{line}{reset}\n")).collect();
+    format!("The student link is {}\n\n{code}\n", class.link)
 }
 
 /// The address, and commands that work as pasted. A token is named by its variable, never shown.
-fn welcome(args: &Args, mut address: SocketAddr, instances: usize) -> String {
+fn welcome(args: &Args, mut address: SocketAddr, instances: usize, invitation: &str) -> String {
     if address.ip().is_unspecified() {
         let is_v4 = address.is_ipv4();
         address.set_ip(if is_v4 { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
@@ -102,6 +134,6 @@ To create an event, buy two tickets and check the books, paste this into {shell}
   {buy}
   {audit}
 
-{ending}"#
+{invitation}{ending}"#
     )
 }

@@ -24,7 +24,7 @@ use crate::{
 
 /// A stepped buyer has no deadline but this one, after which it is dropped with all that it holds.
 const LIFETIME: Duration = Duration::from_secs(600);
-const MAX_BUYERS: usize = 64;
+const MAX_BUYERS: usize = 128;
 /// For one step to end in a pause or a wait.
 const STEP_TIMEOUT: Duration = Duration::from_secs(15);
 

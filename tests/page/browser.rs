@@ -1,39 +1,19 @@
-//! Headless Chromium, driven through chromedriver. Both are looked for on the PATH.
+//! What a visitor does and sees.
 
-use std::{
-    fs::{self, File},
-    os::unix::process::CommandExt,
-    process::{Child, Command, Stdio},
+use std::time::Duration;
+
+use fantoccini::{
+    Client, Locator,
+    actions::{InputSource, MOUSE_BUTTON_LEFT, MouseActions, PointerAction, TouchActions},
+    elements::Element,
 };
+use serde_json::Value;
 
-use fantoccini::{Client, ClientBuilder, Locator, elements::Element};
-use hyper_util::client::legacy::connect::HttpConnector;
-use nix::{
-    sys::signal::{Signal, killpg},
-    unistd::{Pid, Uid},
-};
-use serde_json::{Value, json};
-use tempfile::TempDir;
-
-use crate::support::until;
-
-const INSTALL: &str = "run `apt-get install chromium chromium-driver`";
+use crate::{driver::Driver, support::until};
 
 pub struct Browser {
     pub client: Client,
-    _driver: Driver,
-}
-
-/// chromedriver and its Chromium, in a process group and a folder of their own.
-struct Driver(Child, TempDir);
-
-impl Drop for Driver {
-    fn drop(&mut self) {
-        killpg(Pid::from_raw(self.0.id() as i32), Signal::SIGKILL).unwrap();
-        self.0.wait().unwrap();
-        // Chromium's processes may still be writing as they die.
-        (0..100).find(|_| fs::remove_dir_all(self.1.path()).is_ok());
-    }
+    pub driver: Driver,
 }
 
 impl Browser {
@@ -41,44 +21,14 @@ impl Browser {
         Self::sized(url, 1440, 860).await
     }
 
-    pub async fn sized(url: &str, width: u32, height: u32) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let log = folder.path().join("log");
-        let mut command = Command::new("chromedriver");
-        command.arg("--port=0").env("TMPDIR", folder.path()).env("HOME", folder.path());
-        command.stdout(File::create(&log).unwrap()).stderr(Stdio::null()).process_group(0);
-        let driver = Driver(command.spawn().expect(INSTALL), folder);
-        let port = || {
-            let log = fs::read_to_string(&log).unwrap();
-            Some(log.split_once("successfully on port ")?.1.split_once('.')?.0.to_owned())
-        };
-        until("chromedriver", async || port().is_some()).await;
+    pub async fn phone(url: &str) -> Self {
+        Self::sized(url, 390, 700).await
+    }
 
-        let mut args = vec![
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--disable-dev-shm-usage",
-            "--no-first-run",
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
-            "--hide-scrollbars",
-            "--disable-lcd-text",
-        ];
-        args.extend(Uid::effective().is_root().then_some("--no-sandbox"));
-        let names = ["chromium", "chromium-browser", "google-chrome"];
-        let binary = names.iter().find_map(|name| which::which(name).ok()).expect(INSTALL);
-        let screen = json!({"width": width, "height": height, "pixelRatio": 1, "touch": false, "mobile": false});
-        let options =
-            json!({"binary": binary, "args": args, "mobileEmulation": {"deviceMetrics": screen}});
-        let client = ClientBuilder::new(HttpConnector::new())
-            .capabilities([("goog:chromeOptions".to_owned(), options)].into_iter().collect())
-            .connect(&format!("http://127.0.0.1:{}", port().unwrap()))
-            .await
-            .unwrap();
+    pub async fn sized(url: &str, width: u32, height: u32) -> Self {
+        let (driver, client) = Driver::start(width, height).await;
         client.goto(url).await.unwrap();
-        Self { client, _driver: driver }
+        Self { client, driver }
     }
 
     pub async fn run(&self, script: &str, argument: impl Into<Value>) -> Value {
@@ -104,12 +54,64 @@ impl Browser {
         texts.remove(0)
     }
 
+    /// Waits until a match that a user can see has these words, and returns all its text.
+    pub async fn sees(&self, selector: &str, words: &str) -> String {
+        let mut found = None;
+        until(&format!("`{words}` in {selector}"), async || {
+            found = self.texts(selector).await.into_iter().find(|text| text.contains(words));
+            found.is_some()
+        })
+        .await;
+        found.unwrap()
+    }
+
+    pub async fn sees_no(&self, selector: &str) {
+        until(&format!("{selector} to go"), async || self.texts(selector).await.is_empty()).await;
+    }
+
+    /// Whether all of it can be seen without scrolling.
+    pub async fn is_on_screen(&self, selector: &str) -> bool {
+        let script = "const box = document.querySelector(arguments[0]).getBoundingClientRect();
+            return box.height > 0 && box.top >= 0 && box.bottom <= innerHeight";
+        self.run(script, selector).await == true
+    }
+
+    pub async fn scrolls_sideways(&self) -> bool {
+        self.run("return document.documentElement.scrollWidth > innerWidth", ()).await == true
+    }
+
+    /// The middle of it on the screen, once it is clear of the dock.
+    pub async fn spot(&self, selector: &str) -> (f64, f64) {
+        self.text(selector).await;
+        let script = "const found = document.querySelector(arguments[0]);
+            if (!found.closest('.dock')) found.scrollIntoView({block: 'center'});
+            const box = found.getBoundingClientRect();
+            return [Math.round(box.x + box.width / 2), Math.round(box.y + box.height / 2)]";
+        serde_json::from_value(self.run(script, selector).await).unwrap()
+    }
+
+    pub async fn tap(&self, selector: &str) {
+        self.tap_at(self.spot(selector).await).await;
+    }
+
+    pub async fn tap_at(&self, spot: (f64, f64)) {
+        let finger = presses(spot, 1).fold(TouchActions::new("finger".into()), InputSource::then);
+        self.client.perform_actions(finger).await.unwrap();
+    }
+
+    pub async fn double_click(&self, selector: &str) {
+        let clicks = presses(self.spot(selector).await, 2);
+        let mouse = clicks.fold(MouseActions::new("mouse".into()), InputSource::then);
+        self.client.perform_actions(mouse).await.unwrap();
+    }
+
     pub async fn find(&self, selector: &str) -> Element {
         self.text(selector).await;
         self.client.find(Locator::Css(selector)).await.unwrap()
     }
 
     pub async fn click(&self, selector: &str) {
+        self.spot(selector).await;
         self.find(selector).await.click().await.unwrap();
     }
 
@@ -129,13 +131,13 @@ impl Browser {
         self.click("#start").await;
         self.text("#lanes[data-state=over]").await;
         self.find("#scrubber").await.send_keys(&fantoccini::key::Key::End).await.unwrap();
-        until("the verdicts", async || self.texts(".undecided").await.is_empty()).await;
+        self.sees_no(".undecided").await;
     }
 
     pub async fn new_game(&self, strategy: &str) {
         self.settle().await;
-        self.run("document.getElementById('strategy').focus()", ()).await;
         self.find("#strategy").await.select_by_label(strategy).await.unwrap();
+        self.sees("#playing", strategy).await;
         self.settle().await;
     }
 
@@ -153,4 +155,11 @@ impl Browser {
         self.text("#game[aria-busy=false]").await;
         assert_eq!(self.texts("#step-error").await, [""; 0]);
     }
+}
+
+fn presses((x, y): (f64, f64), times: usize) -> impl Iterator<Item = PointerAction> {
+    let button = MOUSE_BUTTON_LEFT;
+    let press = move |_| [PointerAction::Down { button }, PointerAction::Up { button }];
+    let arrive = PointerAction::MoveTo { duration: Some(Duration::ZERO), x, y };
+    [arrive].into_iter().chain((0..times).flat_map(press))
 }

@@ -1,7 +1,12 @@
-//! `boxoffice up`, its page in headless Chromium, and the reports.
+//! `boxoffice up`, its page in a headless browser, and the reports.
 
 mod browser;
+mod class;
+mod driver;
 mod failures;
+mod frame;
+mod phone;
+mod proxy;
 mod race;
 mod report;
 mod screenshots;

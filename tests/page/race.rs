@@ -1,7 +1,8 @@
 use boxoffice::{
+    backends::Server,
     domain::Event,
     http::Page,
-    lab::cluster::{Cluster, Signal},
+    lab::cluster::{Cluster, Plan, Signal},
 };
 use fantoccini::key::Key;
 use hyper::Method;
@@ -9,10 +10,10 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::Browser,
-    support::{TOKEN, Up, plan, until},
+    support::{Up, plan, until},
 };
 
-/// How many seats the lane's shape of this class covers, by Chromium's own geometry.
+/// How many seats the lane's shape of this class covers, by the browser's own geometry.
 async fn seats(browser: &Browser, strategy: &str, class: &str) -> i64 {
     let script = "const shape = document.querySelector(arguments[0]), box = shape.getBBox();
         let seats = 0;
@@ -80,13 +81,10 @@ async fn inputs_are_capped_and_one_race_runs_at_a_time() {
         assert!(refusal.starts_with(&format!("422 invalid_request: {field}")), "{refusal}");
     }
 
-    // A frozen instance keeps the first race going for as long as the test needs.
-    cluster.instances[0].signal(Signal::SIGSTOP);
     api.post::<Value>("/web/api/race", &largest).await.unwrap();
     let refusal = api.post::<Value>("/web/api/race", &largest).await.unwrap_err();
     assert!(refusal.to_string().starts_with("409 busy"), "{refusal}");
     api.call(Method::DELETE, "/web/api/race", None).await.unwrap();
-    cluster.instances[0].signal(Signal::SIGCONT);
     let is_over = async || api.get::<Value>("/web/api/race").await.unwrap()["running"] == false;
     until("the race to stop", is_over).await;
 
@@ -100,41 +98,81 @@ async fn inputs_are_capped_and_one_race_runs_at_a_time() {
     browser.text("#lanes[data-state=over]").await;
 }
 
-#[tokio::test]
-async fn the_controls_need_the_admin_token_and_the_page_asks_for_it() {
-    let cluster = Cluster::start(plan(2, Some(TOKEN))).await.unwrap();
-    let up = Up::attach(&cluster);
-    for path in ["/web/api/race", "/web/api/games", "/web/api/failures/lost-update", "/events"] {
-        let reply = up.api().call(Method::POST, path, Some(&json!({}))).await.unwrap();
-        assert_eq!(reply.status, 401, "{path}");
-    }
+/// Far more than is sold before a test has its say.
+const LONG_RACE: &str = "#race?strategies=row-lock&strategies=batch&tickets=10000&buyers=30000";
 
-    let browser = Browser::open(&up.url).await;
-    browser.fill("#token", &format!("a guess{}", Key::Enter)).await;
-    assert_eq!(browser.text("#sign-in-error").await, "That is not the admin token.");
-    assert_eq!(browser.texts("#start").await, [""; 0]);
-    browser.fill("#token", &format!("{TOKEN}{}", Key::Enter)).await;
-    browser.race().await;
-    assert_eq!(browser.texts("#sign-in").await, [""; 0]);
-    assert_eq!(browser.text("[data-strategy=batch] .verdict").await, "correct");
+#[tokio::test]
+async fn a_double_click_starts_one_race_and_a_stopped_one_is_not_called_correct() {
+    let cluster = Cluster::start(plan(1, None)).await.unwrap();
+    let up = Up::attach(&cluster);
+    let browser = Browser::open(&format!("{}/{LONG_RACE}", up.url)).await;
+    browser.double_click("#start").await;
+    until("a live sale", async || !browser.text("#lanes .count").await.starts_with("0 ")).await;
+    assert_eq!(browser.texts("#lanes .status").await, ["selling", "waiting"]);
+
+    browser.click("#stop").await;
+    browser.sees("#race-summary", "stopped before every buyer had a turn").await;
+    browser.find("#scrubber").await.send_keys(&Key::End).await.unwrap();
+    assert_eq!(browser.texts("#lanes :is(.verdict, .status)").await, ["stopped", "did not start"]);
+    browser.run("scrollTo(0, document.body.scrollHeight)", ()).await;
+    assert!(browser.is_on_screen("#scrubber").await);
 }
 
 #[tokio::test]
-async fn a_lost_connection_is_shown_as_such() {
-    let mut cluster = Cluster::start(plan(2, None)).await.unwrap();
+async fn a_report_is_of_the_race_that_was_asked_for() {
+    let cluster = Cluster::start(plan(1, None)).await.unwrap();
     let up = Up::attach(&cluster);
-    let browser = Browser::open(&up.url).await;
-    assert_eq!(browser.text("#health.well").await, "2 instances");
-    assert_eq!(browser.texts("#connection").await, [""; 0]);
+    let (api, mut ids) = (up.api(), Vec::new());
+    for tickets in [3, 5] {
+        let entry =
+            json!({"strategies": ["batch"], "tickets": tickets, "buyers": 9, "instances": 1});
+        let race: Value = api.post("/web/api/race", entry).await.unwrap();
+        ids.push(race["id"].as_str().unwrap().to_owned());
+        let is_over = async || api.get::<Value>("/web/api/race").await.unwrap()["running"] == false;
+        until("the race's end", is_over).await;
+    }
+    // Stop comes too late to have stopped anything.
+    let path = format!("/web/api/race?id={}", ids[0]);
+    let first: Value = api.call(Method::DELETE, &path, None).await.unwrap().json().unwrap();
+    assert_eq!(first["summary"], "9 buyers for 3 tickets on 1 instance.");
+    let report = api.call(Method::GET, &path.replace('?', "/report?"), None).await.unwrap();
+    assert!(String::from_utf8_lossy(&report.body).contains("went after 3 tickets"));
+}
 
-    cluster.postgres.crash();
-    assert!(browser.text("#connection").await.contains("Postgres"));
-    cluster.postgres.restart().await.unwrap();
-    until("the notice to go", async || browser.texts("#connection").await.is_empty()).await;
+#[tokio::test]
+async fn a_strategy_whose_server_is_down_says_so_and_the_others_race() {
+    let plan = Plan { servers: vec![Server::Redis], ..plan(1, None) };
+    let mut cluster = Cluster::start(plan).await.unwrap();
+    let up = Up::attach(&cluster);
+    cluster.redis.as_mut().unwrap().crash();
+    let link = format!("{}/#race?strategies=redis-lock&strategies=batch", up.url);
+    let browser = Browser::open(&link).await;
+    browser.race().await;
+    assert_eq!(browser.texts("#lanes :is(.verdict, .status)").await, ["did not start", "correct"]);
+    let why = browser.text("#lanes .why").await;
+    assert!(why.starts_with("A trial purchase failed") && why.contains("Redis"), "{why}");
+}
 
-    drop(up);
-    let is_lost = async || browser.text("#connection").await.starts_with("Connection lost.");
-    until("the notice", is_lost).await;
+#[tokio::test]
+async fn a_race_does_not_go_on_selling_after_a_restart() {
+    let cluster = Cluster::start(plan(1, None)).await.unwrap();
+    let mut up = Up::attach(&cluster);
+    let browser = Browser::open(&format!("{}/{LONG_RACE}", up.url)).await;
+    browser.click("#start").await;
+    browser.sees("#lanes .status", "selling").await;
+
+    up.signal(Signal::SIGKILL);
+    browser.sees("#connection", "Connection lost.").await;
+    browser.sees("#lanes .status", "no news").await;
     browser.click("#start").await;
     assert_eq!(browser.text("#race-error").await, "No answer came from boxoffice.");
+
+    up.start_again();
+    browser.sees("#race-error", "its end is unknown").await;
+    assert_eq!(browser.texts("#lanes .status").await, ["no result"; 2]);
+    assert_eq!(browser.texts("#connection").await, [""; 0]);
+    browser.client.goto(&format!("{}/#race?strategies=batch", up.url)).await.unwrap();
+    browser.click("#start").await;
+    assert_eq!(browser.text("#lanes .verdict").await, "correct");
+    assert_eq!(browser.texts("#race-error").await, [""; 0]);
 }

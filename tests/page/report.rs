@@ -53,7 +53,7 @@ async fn a_load_report_draws_the_rows_and_keeps_the_token_out() {
 async fn a_scenario_report_has_both_timelines_and_the_versions() {
     let (browser, runs) = open_report(&["scenario", "lost-update"]).await;
     for run in runs {
-        let marks = format!(".{} svg .mark", run["variant"].as_str().unwrap());
+        let marks = format!(".{} .tracks .mark", run["variant"].as_str().unwrap());
         assert_eq!(browser.texts(&marks).await.len(), run["steps"].as_array().unwrap().len());
     }
     let facts = browser.text(".facts").await;

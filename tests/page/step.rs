@@ -2,10 +2,11 @@ use boxoffice::{
     backends::Server,
     domain::Event,
     http::Page,
-    lab::cluster::{Cluster, Plan},
+    lab::cluster::{Cluster, Plan, Signal},
     strategy,
 };
 use fantoccini::key::Key;
+use futures_util::future::join_all;
 use hyper::Method;
 use serde_json::{Value, json};
 
@@ -40,8 +41,14 @@ async fn stepping_oversells_with_none_and_cannot_with_row_lock() {
     assert!(browser.text(".moments .damage").await.starts_with("B UPDATE"));
     assert_eq!(orders_of_latest_game(up).await, 2);
 
-    // The keyboard does as well as the mouse, also while the list of strategies has the focus.
+    assert_eq!(
+        browser.text(".story").await,
+        "A bought the ticket (step 3). B had read 1 left (step 2), and bought it too (step 4)."
+    );
+
+    // The keyboard does as well as the mouse.
     browser.new_game("row-lock").await;
+    browser.run("document.activeElement.blur()", ()).await;
     browser.press("ababab").await;
     browser.settle().await;
     assert_eq!(browser.text("#buyer-B .tag").await, "blocked");
@@ -49,12 +56,13 @@ async fn stepping_oversells_with_none_and_cannot_with_row_lock() {
     browser.play("step-A").await;
     assert_eq!(browser.texts("#holders, #waiters").await, ["B", "nobody"]);
     browser.press("abbbb").await;
+    browser.sees(".story", "B had to wait (step 2). A bought the ticket").await;
     assert_eq!(browser.text(".challenge .verdict").await, "not oversold");
     assert_eq!(browser.texts(".buyer .tag").await, ["has a ticket", "has no ticket"]);
     assert_eq!(orders_of_latest_game(up).await, 1);
 
     browser.click("#show-source").await;
-    let source = browser.run("return document.getElementById('source').innerText", ()).await;
+    let source = browser.run("return document.getElementById('source').textContent", ()).await;
     assert_eq!(source, strategy::find("row-lock").unwrap().source);
 }
 
@@ -70,6 +78,63 @@ async fn a_lease_that_runs_out_oversells_only_without_a_fence() {
         assert_eq!(orders_of_latest_game(up).await, orders, "{strategy}");
     }
     assert_eq!(browser.text("#buyer-A .tag").await, "rejected");
+}
+
+#[tokio::test]
+async fn a_holder_that_buys_after_its_lease_is_not_said_to_be_refused() {
+    let (browser, _up, _cluster) = &open_game(&[Server::Redis]).await;
+    browser.new_game("redis-lock").await;
+    browser.play("step-A step-A lease-A").await;
+    browser.press("aaaabbbbbb").await;
+    let story = browser.text(".story").await;
+    let told = "A's lease ran out (step 3). A bought the ticket without the lock (step 4): a fence \
+        refuses only an old token, and 1 was still the latest. B began only after that";
+    assert!(story.starts_with(told), "{story}");
+}
+
+#[tokio::test]
+async fn a_step_is_shown_even_if_the_locks_server_cannot_be_asked() {
+    let (browser, up, cluster) = &open_game(&[Server::Redis]).await;
+    browser.new_game("redis-lock").await;
+    browser.play("step-A step-A").await;
+    cluster.redis.as_ref().unwrap().signal(Signal::SIGSTOP);
+    browser.click("#step-A").await;
+    let trouble = browser.sees("#step-error", "The step was taken").await;
+    assert!(trouble.contains("Redis") && !trouble.contains("changed"), "{trouble}");
+    assert_eq!(browser.texts("#sold, #holders").await, ["1", "unknown"]);
+    assert_eq!(browser.texts(".moments li").await.len(), 3);
+    assert_eq!(orders_of_latest_game(up).await, 1);
+}
+
+#[tokio::test]
+async fn the_board_is_always_of_the_strategy_in_the_list() {
+    let (browser, _up, _cluster) = &open_game(&[]).await;
+    browser.fill("#event", " ").await;
+    browser.new_game("row-lock").await;
+    assert_eq!(browser.text("#event-name").await, "Closing night");
+
+    // Letters that are typed into the list choose a strategy, and move nobody.
+    browser.run("document.getElementById('strategy').focus()", ()).await;
+    browser.press("batch").await;
+    browser.sees("#playing", "batch").await;
+    browser.settle().await;
+    assert_eq!(browser.texts(".moments li").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn the_exact_sql_stays_open_and_a_reload_keeps_the_position() {
+    let (browser, _up, _cluster) = &open_game(&[]).await;
+    browser.new_game("optimistic").await;
+    browser.play("step-A").await;
+    browser.click("#buyer-A summary").await;
+    browser.play("step-B step-A").await;
+    assert!(browser.text("#buyer-A pre").await.contains("UPDATE"));
+
+    let before = browser.texts(".moments q").await;
+    browser.client.refresh().await.unwrap();
+    browser.settle().await;
+    assert_eq!(browser.text("#playing").await, "optimistic");
+    assert_eq!(browser.texts(".moments q").await, before);
 }
 
 #[tokio::test]
@@ -105,10 +170,13 @@ async fn games_are_bounded_and_an_abandoned_one_releases_its_lock() {
         api.post::<Value>(&path, json!({"step": "B"})).await?;
         anyhow::Ok(path)
     };
-    let (watched, abandoned) = (start().await.unwrap(), start().await.unwrap());
-    start().await.unwrap();
-    assert!(start().await.unwrap_err().to_string().starts_with("409 busy"));
-    assert_eq!(locked_rows().await, 3);
+    let games = join_all((0..33).map(|_| start())).await;
+    let (games, refused): (Vec<_>, Vec<_>) = games.into_iter().partition(Result::is_ok);
+    let refused: Vec<String> =
+        refused.into_iter().map(|game| game.unwrap_err().to_string()).collect();
+    assert_eq!(refused, ["409 busy: 32 games are being played; try again when one ends"]);
+    assert_eq!(locked_rows().await, 32);
+    let [watched, abandoned] = [0, 1].map(|game| games[game].as_ref().unwrap().clone());
 
     until("the silent games to end", async || {
         assert_eq!(api.call(Method::GET, &watched, None).await.unwrap().status, 204);

@@ -17,6 +17,7 @@ use nix::{sys::signal::kill, unistd::Pid};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_boxoffice");
 pub const TOKEN: &str = "the-admin-secret";
+pub const STUDENTS: &[&str] = &["--students", "127.0.0.1:0"];
 
 /// With none of the settings that the developer's shell may have.
 pub fn boxoffice(arguments: &[&str]) -> Command {
@@ -48,15 +49,21 @@ pub fn plan(instances: usize, token: Option<&str>) -> Plan {
 
 pub struct Up {
     child: Child,
+    flags: Vec<String>,
     pub url: String,
     pub welcome: String,
 }
 
 impl Up {
     pub fn start(flags: &[&str]) -> Self {
-        let mut command = boxoffice(&["up", "--listen", "127.0.0.1:0"]);
-        let child = command.args(flags).stdout(Stdio::piped()).spawn().unwrap();
-        let mut up = Self { child, url: String::new(), welcome: String::new() };
+        Self::start_at("127.0.0.1:0", flags)
+    }
+
+    fn start_at(address: &str, flags: &[impl ToString]) -> Self {
+        let flags: Vec<String> = flags.iter().map(ToString::to_string).collect();
+        let mut command = boxoffice(&["up", "--listen", address]);
+        let child = command.args(&flags).stdout(Stdio::piped()).spawn().unwrap();
+        let mut up = Self { child, flags, url: String::new(), welcome: String::new() };
         let mut stdout = BufReader::new(up.child.stdout.take().unwrap());
         while !up.welcome.contains("Ctrl-C") {
             assert_ne!(stdout.read_line(&mut up.welcome).unwrap(), 0, "`up` did not start");
@@ -66,10 +73,32 @@ impl Up {
     }
 
     pub fn attach(cluster: &Cluster) -> Self {
-        let mut flags = vec!["--url"];
+        Self::attach_with(cluster, &[])
+    }
+
+    pub fn attach_with(cluster: &Cluster, flags: &[&str]) -> Self {
+        let mut flags = [flags, &["--url"]].concat();
         flags.extend(cluster.instances.iter().map(|instance| &*instance.url));
         flags.extend(cluster.plan.tokens.admin().into_iter().flat_map(|t| ["--admin-token", t]));
         Self::start(&flags)
+    }
+
+    /// After it was killed: the same command, at the same address.
+    pub fn start_again(&mut self) {
+        self.child.wait().unwrap();
+        *self = Self::start_at(self.url.trim_start_matches("http://"), &self.flags);
+    }
+
+    pub fn student_link(&self) -> String {
+        let link = self.welcome.lines().find_map(|line| line.strip_prefix("The student link is "));
+        link.unwrap().into()
+    }
+
+    /// What a student's page can reach, with its key.
+    pub fn student_api(&self) -> Api {
+        let link = self.student_link();
+        let (url, key) = link.split_once("?key=").unwrap();
+        Api::new(url, Some(key)).unwrap()
     }
 
     pub fn api(&self) -> Api {
@@ -83,9 +112,10 @@ impl Up {
 
 impl Drop for Up {
     fn drop(&mut self) {
-        self.signal(Signal::SIGINT);
-        self.signal(Signal::SIGCONT);
-        self.child.wait().unwrap();
+        if self.child.try_wait().unwrap().is_none() {
+            self.signal(Signal::SIGINT);
+            self.child.wait().unwrap();
+        }
     }
 }
 

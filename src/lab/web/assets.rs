@@ -15,16 +15,33 @@ pub const SHARED_STYLES: &str = concat!(
     include_str!("assets/timelines.css"),
 );
 
-const FILES: [(&str, &str); 9] = [
-    ("shared.css", SHARED_STYLES),
-    ("page.css", concat!(include_str!("assets/page.css"), include_str!("assets/step.css"))),
-    ("main.js", include_str!("assets/main.js")),
-    ("api.js", include_str!("assets/api.js")),
-    ("dom.js", include_str!("assets/dom.js")),
-    ("race.js", include_str!("assets/race.js")),
-    ("seats.js", include_str!("assets/seats.js")),
-    ("step.js", include_str!("assets/step.js")),
-    ("failures.js", include_str!("assets/failures.js")),
+macro_rules! files {
+    ($($name:literal),* $(,)?) => {
+        &[("shared.css", SHARED_STYLES), $(($name, include_str!(concat!("assets/", $name)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = files![
+    "api.js",
+    "controls.css",
+    "crowd.js",
+    "dom.js",
+    "failures.js",
+    "hall.js",
+    "link.js",
+    "main.js",
+    "page.css",
+    "race.js",
+    "replay.js",
+    "seats.js",
+    "shop-client.js",
+    "shop-words.js",
+    "shop.css",
+    "shop.js",
+    "source.js",
+    "step.css",
+    "step.js",
+    "theme.js",
 ];
 
 /// Nothing inline and nothing from outside, so text that slipped through as markup cannot run.
@@ -46,6 +63,7 @@ pub async fn add_headers(mut response: Response) -> Response {
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-cache"),
+        (header::REFERRER_POLICY, "same-origin"),
     ];
     response.headers_mut().extend(headers.map(|(name, v)| (name, HeaderValue::from_static(v))));
     response

@@ -1,8 +1,12 @@
-//! One address in front of several instances. Each request goes to the next one in turn.
+//! One address in front of several instances. Each request goes to the next one in turn, and on
+//! to another if that one is down.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use axum::{
@@ -11,20 +15,53 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
+use bytes::Bytes;
+use tokio_util::sync::CancellationToken;
 
-use super::Fleet;
-use crate::{fault::Fault, http::Problem};
+use super::fleet::Fleet;
+use crate::{fault::Fault, http::Problem, lab::api::Reply};
 
-struct Balancer {
+pub struct Balancer {
     fleet: Arc<Fleet>,
     turn: AtomicUsize,
+    /// Ends reads that wait for the feed, which would otherwise hold up the exit.
+    closing: CancellationToken,
 }
 
-/// Forwards every request as it is. The instances check the client's own token.
-pub fn router(fleet: Arc<Fleet>) -> Router {
-    Router::new()
-        .fallback(forward)
-        .with_state(Arc::new(Balancer { fleet, turn: AtomicUsize::new(0) }))
+impl Balancer {
+    pub fn new(fleet: Arc<Fleet>, closing: CancellationToken) -> Arc<Self> {
+        Arc::new(Self { fleet, turn: AtomicUsize::new(0), closing })
+    }
+
+    /// Forwards every request as it is. The instances check the client's own token.
+    pub fn router(self: Arc<Self>) -> Router {
+        Router::new().fallback(forward).with_state(self)
+    }
+
+    /// A write goes to a second instance only if the first never received it.
+    pub async fn send(&self, request: Request<Bytes>) -> Result<Reply, Problem> {
+        let mut instances = self.fleet.promising();
+        let first = self.turn.fetch_add(1, Relaxed) % instances.len();
+        instances.rotate_left(first);
+        let (is_read, mut cause) = (request.method().is_safe(), String::new());
+        for instance in instances {
+            let answer = tokio::select! {
+                answer = instance.api.send(request.clone()) => answer,
+                () = self.closing.cancelled(), if is_read => Err(anyhow::anyhow!("`up` is stopping")),
+            };
+            match answer {
+                Ok(reply) => return Ok(reply),
+                Err(error) if is_read || was_refused(&error) => cause = format!("{error:#}"),
+                Err(error) => return Err(Fault::Unknown(format!("{error:#}")).into()),
+            }
+        }
+        Err(Fault::Unavailable(cause).into())
+    }
+}
+
+fn was_refused(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 async fn forward(
@@ -42,15 +79,13 @@ async fn forward(
     ] {
         head.headers.remove(name);
     }
-    let instance = balancer.fleet.instance(balancer.turn.fetch_add(1, Relaxed));
-    let is_read = head.method.is_safe();
-    let mut reply =
-        instance.send(Request::from_parts(head, body)).await.map_err(|error| match is_read {
-            true => Fault::Unavailable(format!("{error:#}")),
-            false => Fault::Unknown(format!("{error:#}")),
-        })?;
+    balancer.send(Request::from_parts(head, body)).await.map(relay)
+}
+
+/// An instance's reply, as our own.
+pub fn relay(mut reply: Reply) -> Response {
     for name in [header::CONNECTION, header::TRANSFER_ENCODING] {
         reply.headers.remove(name);
     }
-    Ok((reply.status, reply.headers, axum::body::Body::from(reply.body)).into_response())
+    (reply.status, reply.headers, axum::body::Body::from(reply.body)).into_response()
 }

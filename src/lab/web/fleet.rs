@@ -4,35 +4,55 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, ensure};
 use futures_util::future::join_all;
-use hyper::{Method, StatusCode};
+use hyper::Method;
 use parking_lot::RwLock;
-use serde::Deserialize;
-use url::Url;
+use tokio::time::{sleep, timeout};
 
+use super::discover::discover;
 use crate::{
-    http::Tokens,
+    http::{Problem, StrategyInfo, Tokens},
     lab::{api::Api, cluster::Cluster},
+    strategy::{self, Strategy},
 };
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const CHECK_AGAIN: Duration = Duration::from_secs(1);
+/// Longer than an instance takes to give up on Postgres, so the two outages can be told apart.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often the URLs are looked up again, to follow instances that come and go.
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
-/// Any route that needs the admin token.
-const GUARDED: &str = "/jobs";
 
 pub struct Fleet {
     /// Never empty.
-    instances: RwLock<Vec<Api>>,
+    instances: RwLock<Vec<Instance>>,
     urls: Vec<String>,
+    /// Those that every instance can run.
+    pub strategies: Vec<&'static Strategy>,
     pub tokens: Tokens,
     /// The servers, if this program launched them.
     pub cluster: Option<Cluster>,
 }
 
+#[derive(Clone)]
+pub struct Instance {
+    /// From 1.
+    pub number: usize,
+    pub api: Api,
+    /// At the latest check.
+    pub health: Health,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Health {
+    Ready,
+    /// It answers that it cannot use Postgres.
+    Unready,
+    Silent,
+}
+
 impl Fleet {
-    pub fn launched(cluster: Cluster) -> anyhow::Result<Self> {
-        let (instances, tokens) = (cluster.apis()?.into(), cluster.plan.tokens.clone());
-        Ok(Self { instances, urls: Vec::new(), tokens, cluster: Some(cluster) })
+    pub async fn launched(cluster: Cluster) -> anyhow::Result<Self> {
+        let fleet = Self::of(cluster.apis()?, cluster.plan.tokens.clone()).await?;
+        Ok(Self { cluster: Some(cluster), ..fleet })
     }
 
     /// Each URL must lead to at least one lab instance.
@@ -41,86 +61,94 @@ impl Fleet {
         for url in &urls {
             found.extend(discover(url, &tokens).await.context("cannot attach to --url")?);
         }
-        Ok(Self {
-            instances: RwLock::new(found.into_values().collect()),
-            urls,
-            tokens,
-            cluster: None,
-        })
+        Ok(Self { urls, ..Self::of(found.into_values().collect(), tokens).await? })
     }
 
-    pub fn instances(&self) -> Vec<Api> {
+    async fn of(apis: Vec<Api>, tokens: Tokens) -> anyhow::Result<Self> {
+        let mut strategies = strategy::ALL.to_vec();
+        for api in &apis {
+            let offers: Vec<StrategyInfo> =
+                api.get("/strategies").await.context("cannot list the strategies")?;
+            strategies.retain(|one| offers.iter().any(|o| o.available && o.name == one.name));
+        }
+        let instances = RwLock::new(numbered(apis));
+        Ok(Self { instances, urls: Vec::new(), strategies, tokens, cluster: None })
+    }
+
+    pub fn instances(&self) -> Vec<Instance> {
         self.instances.read().clone()
     }
 
-    /// The instance whose turn it is.
-    pub fn instance(&self, turn: usize) -> Api {
-        let instances = self.instances.read();
-        instances[turn % instances.len()].clone()
+    /// Those that answered the latest check or, if none did, all.
+    pub fn promising(&self) -> Vec<Instance> {
+        let (silent, others): (Vec<_>, _) =
+            self.instances().into_iter().partition(|one| one.health == Health::Silent);
+        if others.is_empty() { silent } else { others }
     }
 
-    /// Keeps the list of attached instances current. Never returns.
+    /// Those that answer now. Never empty.
+    pub async fn answering(&self) -> anyhow::Result<Vec<Instance>> {
+        let mut instances = self.check(self.promising()).await;
+        instances.retain(|instance| instance.health != Health::Silent);
+        ensure!(!instances.is_empty(), "no instance answers");
+        Ok(instances)
+    }
+
+    pub fn strategy(&self, field: &str, name: &str) -> Result<&'static Strategy, Problem> {
+        let found = strategy::find(name).map_err(|cause| Problem::invalid_field(field, cause))?;
+        match self.strategies.iter().any(|offered| offered.name == found.name) {
+            true => Ok(found),
+            false => Err(Problem::invalid_field(field, format!("the instances cannot run {name}"))),
+        }
+    }
+
+    /// Keeps the list of instances and their health current. Never returns.
     pub async fn follow(&self) {
-        loop {
-            tokio::time::sleep(LOOK_AGAIN).await;
-            let found = join_all(self.urls.iter().map(|url| discover(url, &self.tokens))).await;
-            let found: BTreeMap<_, _> = found.into_iter().flatten().flatten().collect();
-            let mut instances = self.instances.write();
-            if !found.is_empty() && !found.values().map(Api::url).eq(instances.iter().map(Api::url))
-            {
-                *instances = found.into_values().collect();
+        let check = async {
+            loop {
+                self.check(self.instances()).await;
+                sleep(CHECK_AGAIN).await;
             }
+        };
+        let look = async {
+            loop {
+                sleep(LOOK_AGAIN).await;
+                self.look_again().await;
+            }
+        };
+        tokio::select! {
+            () = check => {}
+            () = look => {}
+        }
+    }
+
+    async fn check(&self, instances: Vec<Instance>) -> Vec<Instance> {
+        let check = |instance: Instance| async move {
+            let asked = instance.api.call(Method::GET, "/readyz", None);
+            let health = match timeout(CHECK_TIMEOUT, asked).await {
+                Ok(Ok(reply)) if reply.status.is_success() => Health::Ready,
+                Ok(Ok(_)) => Health::Unready,
+                _ => Health::Silent,
+            };
+            let (mut all, url) = (self.instances.write(), instance.api.url());
+            all.iter_mut().filter(|one| one.api.url() == url).for_each(|one| one.health = health);
+            Instance { health, ..instance }
+        };
+        join_all(instances.into_iter().map(check)).await
+    }
+
+    async fn look_again(&self) {
+        let found = join_all(self.urls.iter().map(|url| discover(url, &self.tokens))).await;
+        let found: BTreeMap<_, _> = found.into_iter().flatten().flatten().collect();
+        let mut instances = self.instances.write();
+        let is_same = found.values().map(Api::url).eq(instances.iter().map(|one| one.api.url()));
+        if !found.is_empty() && !is_same {
+            *instances = numbered(found.into_values().collect());
         }
     }
 }
 
-/// The instances at a URL, by their names. A host name with several addresses is several instances,
-/// and each is spoken to by its own address, because a stepped buyer lives on one of them.
-async fn discover(url: &str, tokens: &Tokens) -> anyhow::Result<Vec<(String, Api)>> {
-    let url = Url::parse(&Api::new(url, None)?.url())?;
-    let mut urls = vec![url.clone()];
-    // A certificate is for the name, so an https URL stays as it is.
-    if let (Some(name), "http") = (url.domain(), url.scheme()) {
-        let addresses = tokio::net::lookup_host((name, 0)).await;
-        let addresses = addresses.with_context(|| format!("cannot find the host {name}"))?;
-        let at = |address: std::net::SocketAddr| {
-            let mut url = url.clone();
-            url.set_ip_host(address.ip()).ok().map(|()| url)
-        };
-        urls = addresses.filter_map(at).collect();
-        urls.sort();
-    }
-    let probes = join_all(urls.iter().map(|url| probe(url.as_str(), tokens))).await;
-    match probes.iter().any(Result::is_ok) {
-        true => Ok(probes.into_iter().flatten().collect()),
-        false => probes.into_iter().collect(),
-    }
-}
-
-async fn probe(url: &str, tokens: &Tokens) -> anyhow::Result<(String, Api)> {
-    #[derive(Deserialize)]
-    struct Health {
-        instance: String,
-        lab: bool,
-    }
-    let api = Api::new(url, tokens.admin())?;
-    let (ours, stranger) =
-        (api.separate(PROBE_TIMEOUT), Api::new(url, None)?.separate(PROBE_TIMEOUT));
-    let Health { instance, lab } = ours.get("/healthz").await?;
-    ensure!(lab, "{url} was not started with --lab, which the page needs");
-    ensure!(
-        stranger.get::<Health>("/healthz").await?.instance == instance,
-        "{url} is a balancer, and stepping needs each instance's own URL"
-    );
-    let status = async |api: &Api| anyhow::Ok(api.call(Method::GET, GUARDED, None).await?.status);
-    ensure!(
-        !matches!(status(&ours).await?, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN),
-        "{url} wants its admin token: set BOXOFFICE_ADMIN_TOKEN to it"
-    );
-    // The API is forwarded as it comes, so our token would guard nothing.
-    ensure!(
-        !tokens.any_set() || status(&stranger).await? == StatusCode::UNAUTHORIZED,
-        "{url} has no token, though one is set here: give both the same, or neither"
-    );
-    Ok((instance, api))
+fn numbered(apis: Vec<Api>) -> Vec<Instance> {
+    let instance = |(api, number)| Instance { number, api, health: Health::Ready };
+    apis.into_iter().zip(1..).map(instance).collect()
 }

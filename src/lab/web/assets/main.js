@@ -1,33 +1,49 @@
-// The frame of the page: its views, the theme, the token, and the state of the connection.
+// The frame of the page: its views, the token, and the state of the connection.
 
-import { call, hasToken, setToken } from "./api.js";
-import { byId, notify, onSubmit, setText, sleep } from "./dom.js";
-import "./failures.js";
-import { followRace } from "./race.js";
-import { keepGameAlive, openGame } from "./step.js";
+import { call, isStudent, setToken } from "./api.js";
+import { attempt, byId, counted, notify, onSubmit, setText } from "./dom.js";
+import * as failures from "./failures.js";
+import { currentView, newSettings } from "./link.js";
+import * as race from "./race.js";
+import * as shop from "./shop.js";
+import * as step from "./step.js";
 
-const VIEWS = ["race", "step", "failures"];
-const HEARTBEAT_MS = 2000;
+/**
+ * A view is opened when it comes into sight, with its link's settings if they are new. It gets a
+ * beat each second: with the server's status, or with none while there is no connection.
+ * @type {Record<string, {open(settings?: URLSearchParams): void, beat(status?: any): void}>}
+ */
+const VIEWS = { race, step, failures, shop };
+const HEARTBEAT_MS = 1000;
 const LOST =
   "Connection lost. What you see may be out of date. Is boxoffice up still running? " +
   "This page keeps trying.";
+const WRONG_LINK = "This student link is not the current one. Ask for it again.";
+
+/** Absent where no token is needed. */
+const signIn = byId("sign-in");
 
 let isAdmitted = false;
+let wrongTokens = 0;
+/** Which run of `up` answered last, while the connection lasts. */
+let boot;
+let beatNow = () => {};
 
 function showView() {
-  const current = VIEWS.find((view) => location.hash === `#${view}`) ?? VIEWS[0];
-  for (const view of VIEWS) {
-    byId(`${view}-view`).hidden = !isAdmitted || view !== current;
-    document.querySelector(`nav [href="#${view}"]`).ariaCurrent = view === current ? "page" : null;
+  const current = currentView();
+  for (const link of document.querySelectorAll("nav a")) {
+    byId(`${link.dataset.view}-view`).hidden = !isAdmitted || link.dataset.view !== current;
+    link.ariaCurrent = link.dataset.view === current ? "page" : null;
   }
-  if (isAdmitted && current === "step") openGame();
+  if (isAdmitted) VIEWS[current].open(newSettings());
 }
 
 /** @param {boolean} admitted */
 function admit(admitted) {
-  const wasAsking = !byId("sign-in").hidden;
-  byId("sign-in").hidden = admitted;
-  if (!admitted && !wasAsking) byId("token").focus();
+  if (signIn && signIn.hidden !== admitted) {
+    signIn.hidden = admitted;
+    if (!admitted) byId("token").focus();
+  }
   if (admitted !== isAdmitted) {
     isAdmitted = admitted;
     showView();
@@ -45,43 +61,81 @@ function showHealth(state, text, warning) {
   notify("connection", warning);
 }
 
-async function checkConnection() {
-  try {
-    const { instances, ready, race } = await call("GET", "/status", { seconds: 6 });
-    const count = `${instances} instance${instances === 1 ? "" : "s"}`;
-    const warning = `Connection lost to ${instances - ready} of ${count}, or from there to Postgres.`;
-    if (ready === instances) showHealth("well", count);
-    else showHealth("unwell", `${ready} of ${count}`, warning);
-    byId("instances").max = instances;
-    admit(true);
-    if (race) followRace(race);
-  } catch (error) {
-    if (error.status === 401 || error.status === 403) {
-      showHealth("locked", "token needed");
-      notify("sign-in-error", hasToken() ? "That is not the admin token." : null);
-      admit(false);
-    } else {
-      showHealth("unwell", "no connection", LOST);
-    }
-  }
+/** @param {{instances: number, ready: number, silent: number}} status */
+function showInstances({ instances, ready, silent }) {
+  const [all, unready] = [counted(instances, "instance"), instances - ready - silent];
+  const warnings = [
+    silent > 0 && `No answer from ${silent} of ${all}.`,
+    unready > 0 && `Postgres cannot be used from ${unready} of ${all}.`,
+  ];
+  if (ready === instances) showHealth("well", all);
+  else showHealth("unwell", `${ready} of ${all}`, warnings.filter(Boolean).join(" "));
 }
 
-onSubmit(byId("sign-in"), () => {
-  setToken(byId("token").value);
-  byId("token").value = "";
-  checkConnection();
+/** @param {import("./api.js").CallFailed} error */
+function showRefusal({ status, message }) {
+  if (status !== 401 && status !== 403) return showHealth("unwell", "no connection", LOST);
+  if (signIn) showHealth("locked", "token needed");
+  else showHealth("unwell", "refused", isStudent ? WRONG_LINK : `${message}. Reload to try again.`);
+  admit(false);
+}
+
+async function beat() {
+  const ask = () => call("GET", "/status", { seconds: 6 });
+  // A request that was under way when the tab went to sleep fails, and that means nothing.
+  const status = await ask().catch(ask).catch(showRefusal);
+  if (status) {
+    if (status.boot !== boot) for (const view in VIEWS) notify(`${view}-error`);
+    showInstances(status);
+    admit(true);
+  }
+  boot = status?.boot;
+  for (const view of Object.values(VIEWS)) view.beat(status);
+}
+
+if (signIn) {
+  onSubmit(signIn, async () => {
+    const headers = { Authorization: `Bearer ${byId("token").value.trim()}` };
+    try {
+      await call("GET", "/status", { headers });
+      setToken(byId("token").value);
+      notify("sign-in-error");
+      beatNow();
+    } catch ({ status, message }) {
+      if (status === 0) return notify("sign-in-error", message);
+      wrongTokens += 1;
+      const again = wrongTokens > 1 ? ` either (try ${wrongTokens})` : "";
+      notify("sign-in-error", `That is not the admin token${again}.`);
+    }
+    signIn.reset();
+  });
+}
+
+byId("invite")?.addEventListener("click", () => {
+  byId("invitation").showModal();
+  attempt("invitation-error", async () => {
+    const { link, svg } = await call("GET", "/class");
+    byId("invitation-code").src = `data:image/svg+xml,${encodeURIComponent(svg)}`;
+    Object.assign(byId("invitation-link"), { href: link, textContent: link });
+  });
 });
 
-byId("theme").addEventListener("click", () => {
-  const { dataset } = document.documentElement;
-  const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  dataset.theme = (dataset.theme ?? preferred) === "dark" ? "light" : "dark";
+// A view ends above its dock, however tall that is.
+const docks = new ResizeObserver((changes) => {
+  for (const { target } of changes) {
+    target.parentElement.style.paddingBottom = `${target.offsetHeight}px`;
+  }
 });
+for (const dock of document.querySelectorAll(".dock")) docks.observe(dock);
 
 addEventListener("hashchange", showView);
+document.addEventListener("visibilitychange", () => beatNow());
 showView();
 
 for (;;) {
-  await Promise.all([checkConnection(), keepGameAlive()]);
-  await sleep(HEARTBEAT_MS);
+  await beat();
+  await new Promise((resolve) => {
+    beatNow = resolve;
+    setTimeout(resolve, HEARTBEAT_MS);
+  });
 }

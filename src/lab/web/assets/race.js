@@ -1,8 +1,10 @@
-// The Race view: start a race, follow it live, and replay its readings side by side.
+// The Race view: start a race, and follow the latest one, whoever started it.
 
-import { call } from "./api.js";
-import { attempt, byId, notify, onSubmit, place, setText, sleep } from "./dom.js";
-import { fillSeats, finishTime, soldAt } from "./seats.js";
+import { call, isStudent } from "./api.js";
+import { attempt, byId, element, enable, notify, onSubmit, place, setText, sleep } from "./dom.js";
+import { fill, remember, settingsOf } from "./link.js";
+import { offerReplay, replayIfTooQuick } from "./replay.js";
+import { fillSeats } from "./seats.js";
 
 /**
  * @typedef {{status: string, sold: number, html: string, readings: import("./seats.js").Reading[]}} Lane
@@ -10,46 +12,79 @@ import { fillSeats, finishTime, soldAt } from "./seats.js";
  *   error: ?string, charts: ?string}} Race
  */
 
-const POLL_MS = 80;
-const REPLAY_SECONDS = 8;
-/** A race that is shorter than this was too quick to watch, and is replayed unasked. */
-const BLINK_SECONDS = 3;
+/** A class that asked as often as the teacher would slow the race that it watches. */
+const POLL_MS = isStudent ? 500 : 80;
 
+/** Absent on a student's page. */
+const form = byId("race-form");
 const lanes = byId("lanes");
-const scrubber = byId("scrubber");
 
 /** @type {Race | undefined} */
 let race;
 let isFollowing = false;
-let replayFrame = 0;
+let isFirstBeat = true;
+
+/** @param {URLSearchParams} [settings] */
+export function open(settings) {
+  if (form && settings) notify("race-error", fill(form, settings));
+}
+
+/** @param {{race: ?string, instances: number}} [status] */
+export function beat(status) {
+  if (!status) return;
+  if (form) byId("instances").max = status.instances;
+  // Ids sort by time.
+  const isNew = status.race && !(status.race <= race?.id);
+  if (race?.running) follow(race.id, true);
+  else if (isNew) follow(status.race, !isFirstBeat);
+  isFirstBeat = false;
+}
 
 /**
- * Shows the server's latest race, whoever started it, until it is over.
  * @param {string} id
+ * @param {boolean} isNews It began or ended while this page was open.
  */
-export async function followRace(id) {
-  if (isFollowing || (race?.id === id && !race.running)) return;
+async function follow(id, isNews) {
+  if (isFollowing) return;
   isFollowing = true;
-  await attempt("race-error", async () => {
-    show(await call("GET", "/race"));
-    const wasLive = race.running;
+  try {
+    show(await call("GET", `/race?id=${id}`));
+    const isWatched = isNews || race.running;
     while (race.running) {
       await sleep(POLL_MS);
-      show(await call("GET", "/race"));
+      show(await call("GET", `/race?id=${race.id}`, { seconds: 6 }));
     }
-    const isCalm = matchMedia("(prefers-reduced-motion: reduce)").matches;
-    if (wasLive && !isCalm && !race.error && duration() < BLINK_SECONDS) play();
-  });
+    if (isWatched) replayIfTooQuick();
+  } catch (error) {
+    if (race?.running) loseSight(error.status === 404);
+  }
   isFollowing = false;
-  showButtons(false);
+}
+
+/** @param {boolean} isForGood The server is back, and has no record of the race. */
+function loseSight(isForGood) {
+  race.lanes.forEach((lane, index) => {
+    if (!["selling", "waiting", "no news"].includes(lane.status)) return;
+    lane.status = isForGood ? "no result" : "no news";
+    setText(lanes.children[index].querySelector(".status"), lane.status);
+  });
+  if (isForGood) {
+    show({ ...race, running: false });
+    notify("race-error", "boxoffice no longer knows this race, so its end is unknown.");
+  } else if (form) {
+    enable(byId("start"), true);
+  }
 }
 
 /** @param {Race} next */
 function show(next) {
+  if (next.id < race?.id) return;
   const previous = race?.id === next.id ? race : undefined;
   race = next;
-  pause();
-  if (!previous) lanes.replaceChildren(...race.lanes.map(() => document.createElement("div")));
+  if (!previous) {
+    lanes.replaceChildren(...race.lanes.map(() => element("div")));
+    notify("race-error");
+  }
   race.lanes.forEach(({ status, html, sold }, index) => {
     const slot = lanes.children[index];
     if (previous?.lanes[index].status !== status) place(slot, html);
@@ -57,99 +92,55 @@ function show(next) {
   });
   lanes.dataset.state = race.running ? "running" : "over";
   setText(byId("race-summary"), race.summary);
-  notify("race-error", race.error && `The race broke off: ${race.error}`);
-  showButtons(race.running);
+  if (race.error) notify("race-error", `The race broke off: ${race.error}`);
+  if (form) {
+    enable(byId("start"), !race.running);
+    enable(byId("stop"), race.running);
+  }
   byId("race-intro").hidden = true;
   byId("race-result").hidden = false;
-  byId("replay").hidden = byId("figures").hidden = !race.charts;
-  if (race.charts) {
-    place(byId("charts"), race.charts);
-    seek(1);
-  }
+  byId("figures").hidden = !race.charts;
+  if (race.charts) place(byId("charts"), race.charts);
+  offerReplay(race.charts ? race : undefined);
 }
 
-/** @param {boolean} isRunning */
-function showButtons(isRunning) {
-  const [shown, hidden] = (isRunning ? ["stop", "start"] : ["start", "stop"]).map(byId);
-  shown.hidden = false;
-  if (document.activeElement === hidden) shown.focus();
-  hidden.hidden = true;
-}
-
-/** Seconds until the slowest strategy had sold its last ticket. */
-const duration = () => Math.max(0.001, ...race.lanes.map((lane) => finishTime(lane.readings)));
-
-/** @param {number} share How far into the race to show, from 0 to 1. */
-function seek(share) {
-  const [total, isEnd] = [duration(), share >= 1];
-  const seconds = total * Math.min(share, 1);
-  race.lanes.forEach(({ readings, sold }, index) => {
-    const lane = lanes.children[index].firstElementChild;
-    fillSeats(lane, isEnd ? sold : soldAt(readings, seconds), race.tickets);
-    lane.classList.toggle("undecided", !isEnd && seconds < finishTime(readings));
-  });
-  const time = total < 2 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
-  const slowdown = Math.round(REPLAY_SECONDS / total);
-  setText(byId("clock"), `At ${time}${slowdown > 1 ? `, replayed ${slowdown}× slower` : ""}`);
-  scrubber.value = share;
-}
-
-function play() {
-  const from = scrubber.valueAsNumber < 1 ? scrubber.valueAsNumber : 0;
-  const [started, length] = [performance.now(), Math.max(REPLAY_SECONDS, duration()) * 1000];
-  const frame = () => {
-    const share = from + (performance.now() - started) / length;
-    seek(share);
-    if (share < 1) replayFrame = requestAnimationFrame(frame);
-    else pause();
+/** @param {FormData} fields */
+async function start(fields) {
+  const body = {
+    strategies: fields.getAll("strategies"),
+    tickets: Number(fields.get("tickets")),
+    buyers: Number(fields.get("buyers")),
+    instances: Number(fields.get("instances")),
+    together: fields.get("run") === "together",
   };
-  setText(byId("play"), "Pause");
-  frame();
+  if (body.strategies.length === 0) throw new Error("Choose at least one strategy.");
+  enable(byId("start"), false);
+  show(await call("POST", "/race", { body }).finally(() => enable(byId("start"), true)));
+  if (lanes.getBoundingClientRect().top > innerHeight / 2) byId("race-result").scrollIntoView();
+  follow(race.id, true);
 }
 
-function pause() {
-  cancelAnimationFrame(replayFrame);
-  replayFrame = 0;
-  setText(byId("play"), "Replay");
+async function save() {
+  const report = new Blob([await call("GET", `/race/report?id=${race.id}`)], { type: "text/html" });
+  const href = URL.createObjectURL(report);
+  element("a", { href, download: "boxoffice-race.html" }).click();
+  URL.revokeObjectURL(href);
 }
 
-onSubmit(byId("race-form"), (fields) =>
-  attempt("race-error", async () => {
-    const body = {
-      strategies: fields.getAll("strategies"),
-      tickets: Number(fields.get("tickets")),
-      buyers: Number(fields.get("buyers")),
-      instances: Number(fields.get("instances")),
-      together: Boolean(fields.get("together")),
-    };
-    if (body.strategies.length === 0) throw new Error("Choose at least one strategy.");
-    show(await call("POST", "/race", { body }));
-    lanes.firstElementChild.scrollIntoView({ block: "nearest" });
-    followRace(race.id);
-  }),
-);
+byId("save").addEventListener("click", () => attempt("race-error", save));
 
-// With a seat for everyone there would be nothing to race for.
-byId("race-form").tickets.addEventListener("change", () => {
-  const { tickets, buyers } = byId("race-form");
-  if (buyers.valueAsNumber > tickets.valueAsNumber || !tickets.validity.valid) return;
-  buyers.value = 2 * tickets.valueAsNumber;
-});
+if (form) {
+  onSubmit(form, (fields) => attempt("race-error", () => start(fields)));
 
-byId("stop").addEventListener("click", () => attempt("race-error", () => call("DELETE", "/race")));
+  form.addEventListener("change", (/** @type {Event} */ event) => {
+    // With a seat for everyone there would be nothing to race for.
+    const { tickets, buyers } = form;
+    const isTooRoomy = tickets.validity.valid && buyers.valueAsNumber <= tickets.valueAsNumber;
+    if (event.target === tickets && isTooRoomy) buyers.value = 2 * tickets.valueAsNumber;
+    remember("race", settingsOf(form));
+  });
 
-byId("play").addEventListener("click", () => (replayFrame ? pause() : play()));
-
-scrubber.addEventListener("input", () => {
-  pause();
-  seek(scrubber.valueAsNumber);
-});
-
-byId("save").addEventListener("click", () =>
-  attempt("race-error", async () => {
-    const report = new Blob([await call("GET", "/race/report")], { type: "text/html" });
-    const href = URL.createObjectURL(report);
-    Object.assign(document.createElement("a"), { href, download: "boxoffice-race.html" }).click();
-    URL.revokeObjectURL(href);
-  }),
-);
+  byId("stop").addEventListener("click", () =>
+    attempt("race-error", () => call("DELETE", `/race?id=${race.id}`)),
+  );
+}

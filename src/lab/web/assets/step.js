@@ -1,18 +1,39 @@
 // The Step view: sends the learner's moves, and shows the board that comes back.
 
 import { call } from "./api.js";
-import { attempt, byId, notify, onSubmit, place, setText } from "./dom.js";
+import {
+  attempt,
+  byId,
+  counted,
+  enable,
+  isInSight,
+  notify,
+  onSubmit,
+  place,
+  setText,
+} from "./dom.js";
+import { fill, remember, settingsOf } from "./link.js";
+import { offerSources } from "./source.js";
+
+/**
+ * @typedef {{id: string, turn: number, moves: string, html: string, challenge: string,
+ *   buyers: {name: string, is_done: boolean, waits: boolean, has_lease: boolean}[],
+ *   has_leases: boolean, can_go_on: boolean, trouble: ?string}} Game
+ */
 
 const MAX_QUEUED = 16;
-/** Comments, strings and keywords, each in the group of its class. */
-const RUST =
-  /(?<comment>\/\/.*)|(?<string>"[^"]*")|(?<keyword>\b(?:async|await|const|else|fn|if|let|loop|match|mut|pub|return|static|use)\b)|\w+|[^\w/"]+|./g;
+/** Longer than a step can wait for a server. */
+const PATIENCE = { seconds: 60 };
 
 const board = byId("game");
 const form = byId("step-form");
 
-/** @type {string | undefined} */
-let gameId;
+/** @type {Game | undefined} */
+let game;
+/** @type {URLSearchParams} What the game was started with, and its moves so far. */
+let settings;
+/** The game could not be started for want of a connection. */
+let isOwed = false;
 let queue = Promise.resolve();
 let queued = 0;
 
@@ -21,97 +42,139 @@ let queued = 0;
  * @param {() => Promise<void>} action
  */
 function enqueue(action) {
-  if (queued === MAX_QUEUED) return;
   queued += 1;
   board.ariaBusy = "true";
   queue = queue.then(async () => {
+    notify("step-note");
     await attempt("step-error", action);
     queued -= 1;
     board.ariaBusy = String(queued > 0);
   });
 }
 
-export function openGame() {
-  if (!gameId && queued === 0) enqueue(startGame);
-}
-
-async function startGame() {
-  await endGame();
-  const fields = new FormData(form);
-  const body = {
-    strategy: fields.get("strategy"),
-    event: fields.get("event"),
-    one_instance: Boolean(fields.get("one_instance")),
-  };
-  const { id, html, source } = await call("POST", "/games", { body });
-  gameId = id;
-  board.inert = false;
-  place(board, html);
-  showSource(source);
-}
-
-async function endGame() {
-  const id = gameId;
-  gameId = undefined;
-  board.inert = true;
-  if (id) await call("DELETE", `/games/${id}`, { keepalive: true });
-}
-
-/** The server ends a game that it does not hear of. A lost connection has its own notice. */
-export async function keepGameAlive() {
-  const id = gameId;
-  if (!id) return;
-  await call("GET", `/games/${id}`, { seconds: 6 }).catch((error) => {
-    if (error.status !== 404 || id !== gameId) return;
-    gameId = undefined;
-    board.inert = true;
-    notify("step-error", "This game has timed out, and its locks were released. Start again.");
+/** @param {URLSearchParams} [linked] */
+export function open(linked) {
+  if (!linked) return;
+  const missed = fill(form, linked);
+  const wanted = settingsOf(form);
+  if (!missed && linked.has("moves")) wanted.set("moves", linked.get("moves"));
+  enqueue(async () => {
+    await start(wanted);
+    notify("step-note", missed);
   });
+}
+
+/**
+ * The server ends a game that it does not hear of.
+ * @param {object} [status]
+ */
+export async function beat(status) {
+  if (!status) return;
+  if (isOwed && queued === 0 && isInSight("step")) return enqueue(() => start(settings));
+  if (!game?.can_go_on) return;
+  const asked = game;
+  const isCurrent = () => game === asked && queued === 0;
+  try {
+    const missed = await call("GET", `/games/${game.id}?turn=${game.turn}`, { seconds: 6 });
+    if (missed && isCurrent()) show(missed);
+  } catch (error) {
+    if (error.status === 404 && isCurrent() && isInSight("step")) enqueue(resume);
+  }
+}
+
+/** @param {URLSearchParams} wanted */
+async function start(wanted) {
+  end();
+  [game, settings, isOwed] = [undefined, wanted, false];
+  remember("step", settings);
+  const body = {
+    strategy: settings.get("strategy"),
+    event: settings.get("event")?.trim() || byId("event").placeholder,
+    one_instance: settings.get("instances") === "1",
+    moves: settings.get("moves") ?? "",
+  };
+  try {
+    const started = await call("POST", "/games", { body, ...PATIENCE });
+    show(started);
+    offerSources({ sale: started.source, lock: started.lock_source });
+  } catch (error) {
+    isOwed = error.status === 0;
+    for (const part of [board, byId("challenge"), byId("source")]) part.replaceChildren();
+    for (const button of byId("moves").querySelectorAll("button")) enable(button, false);
+    throw error;
+  }
+}
+
+async function resume() {
+  await start(settings);
+  const moves = counted(game.moves.length, "move");
+  const note = `The game had ended on the server, so a new one has replayed your ${moves}.`;
+  if (game.moves) notify("step-note", note);
+}
+
+function end() {
+  if (game) call("DELETE", `/games/${game.id}`, { keepalive: true }).catch(() => {});
+}
+
+/** @param {Game} next */
+function show(next) {
+  if (next.challenge !== game?.challenge) place(byId("challenge"), next.challenge);
+  game = next;
+  place(board, game.html);
+  for (const { name, is_done, waits, has_lease } of game.buyers) {
+    const [step, lease] = [byId(`step-${name}`), byId(`lease-${name}`)];
+    setText(step, is_done ? `${name} is done` : waits ? `Try ${name} again` : `Step ${name}`);
+    enable(step, game.can_go_on && !is_done);
+    enable(lease, game.can_go_on && has_lease);
+    lease.hidden = !game.has_leases;
+  }
+  notify("step-error", game.trouble);
+  setText(byId("last-move"), board.querySelector(".moments li:last-child p")?.textContent ?? "");
+  if (game.moves) settings.set("moves", game.moves);
+  remember("step", settings);
 }
 
 /** @param {HTMLElement | null} button */
 function move(button) {
-  if (!button || button.ariaDisabled === "true") return;
+  if (!button || queued >= MAX_QUEUED) return;
   const body = { [button.dataset.move]: button.dataset.buyer };
+  const send = async () => show(await call("POST", `/games/${game.id}`, { body, ...PATIENCE }));
   enqueue(async () => {
-    if (!gameId) throw new Error("This game has ended. Start again.");
-    place(board, (await call("POST", `/games/${gameId}`, { body })).html);
-    const news = board.querySelectorAll(".moments li:last-child, .won, .held");
-    setText(byId("last-move"), [...news].map((part) => part.textContent).join(" "));
+    if (!game) throw new Error("There is no game. Start again.");
+    if (!game.can_go_on) return show(game);
+    await send().catch((error) =>
+      error.status === 404 ? resume().then(send) : Promise.reject(error),
+    );
   });
 }
 
-/** @param {string} source */
-function showSource(source) {
-  const pieces = [...source.matchAll(RUST)].map(({ 0: textContent, groups }) => {
-    const className = Object.keys(groups).find((name) => groups[name]);
-    if (!className) return textContent;
-    return Object.assign(document.createElement("span"), { className, textContent });
-  });
-  byId("source").replaceChildren(...pieces);
-}
-
-onSubmit(form, () => enqueue(startGame));
-
-form.addEventListener("change", (/** @type {Event} */ event) => {
-  if (event.target instanceof HTMLSelectElement) form.requestSubmit();
+onSubmit(form, () => {
+  const wanted = settingsOf(form);
+  enqueue(() => start(wanted));
 });
 
-board.addEventListener("click", (/** @type {Event} */ event) =>
+let isPointing = false;
+for (const type of ["pointerdown", "keydown"]) {
+  form.addEventListener(type, () => {
+    isPointing = type === "pointerdown";
+  });
+}
+
+form.addEventListener("change", (/** @type {Event} */ event) => {
+  if (!(event.target instanceof HTMLSelectElement)) return;
+  form.requestSubmit();
+  // Letters belong to a list while it has the focus. Who used the mouse is done with the list.
+  if (isPointing) event.target.blur();
+});
+
+byId("moves").addEventListener("click", (/** @type {Event} */ event) =>
   move(event.target.closest("[data-move]")),
 );
 
 addEventListener("keydown", (event) => {
   const isShortcut = /^[ab]$/i.test(event.key) && !(event.ctrlKey || event.metaKey || event.altKey);
-  if (!isShortcut || event.target.matches("input") || byId("step-view").hidden) return;
-  event.preventDefault(); // or the list of strategies, if it has the focus, would jump to "atomic"
+  if (!isShortcut || event.target.matches("input, select") || !isInSight("step")) return;
   move(byId(`step-${event.key.toUpperCase()}`));
 });
 
-byId("show-source").addEventListener("click", () => {
-  byId("source").hidden = !byId("source").hidden;
-  byId("show-source").ariaExpanded = String(!byId("source").hidden);
-});
-
-addEventListener("pagehide", () => endGame().catch(() => {}));
-addEventListener("pageshow", () => byId("step-view").hidden || openGame());
+addEventListener("pagehide", end);

@@ -22,6 +22,8 @@ pub struct Lane<'a> {
     pub sold: i64,
     /// Shown in place of a verdict.
     pub status: &'a str,
+    /// Why there is no row.
+    pub trouble: &'a str,
     pub row: Option<&'a Row>,
 }
 
@@ -45,8 +47,8 @@ impl<'a> Lane<'a> {
             instances: row.instances,
             capacity: row.findings.capacity,
             sold: row.findings.sold + row.findings.held,
-            status: "",
             row: Some(row),
+            ..Self::default()
         }
     }
 

@@ -1,4 +1,7 @@
 //! Steps in order: a chart with a track for each actor, and the same steps in words.
+//!
+//! The chart is a row of columns, one for each step, which wraps like text. So its labels keep
+//! their size however many steps there are.
 
 use askama::Template;
 
@@ -10,79 +13,43 @@ use crate::{
     pause::Point,
 };
 
-/// In the chart's units.
-const STEP_WIDTH: usize = 54;
-const TRACK_HEIGHT: usize = 56;
-const LETTER_WIDTH: usize = 9;
-/// The track of what happens to the servers, rather than by a buyer's doing.
-const SERVERS: &str = "servers";
-
 #[derive(Template)]
 #[template(path = "timeline.html")]
 pub struct Timeline<'a> {
-    tracks: Vec<Track<'a>>,
-    marks: Vec<Mark<'a>>,
-    /// Where the tracks begin.
-    left: usize,
-    width: usize,
-    /// Where the count of tickets sold is written, under the last track.
-    bottom: usize,
-}
-
-struct Track<'a> {
-    name: &'a str,
-    y: usize,
-    /// A path along the stretches in which this actor holds the lock, and one where it waits.
-    holding: String,
-    waiting: String,
-}
-
-struct Mark<'a> {
-    moment: &'a Moment,
-    track: usize,
-    x: usize,
-    y: usize,
-    label: &'static str,
+    actors: Vec<&'a str>,
+    moments: &'a [Moment],
 }
 
 impl<'a> Timeline<'a> {
-    /// `actors` get a track even before they act. The chart has room for at least `room` steps.
-    pub fn new(actors: &[&'a str], moments: &'a [Moment], room: usize) -> Self {
-        let actor = |moment: &'a Moment| moment.actor.as_deref().unwrap_or(SERVERS);
-        let mut names = actors.to_vec();
-        for name in moments.iter().map(actor) {
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        names.sort_by_key(|name| *name == SERVERS);
+    /// `actors` get a track even before they act.
+    pub fn new(actors: &[&'a str], moments: &'a [Moment]) -> Self {
+        Self { actors: actors.to_vec(), moments }
+    }
 
-        let left = names.iter().map(|name| name.len()).fold(4, usize::max) * LETTER_WIDTH + 8;
-        let x = |step: usize| left + step * STEP_WIDTH + STEP_WIDTH / 2;
-        let y = |track: usize| track * TRACK_HEIGHT + 22;
-        let track = |(index, name): (usize, &&'a str)| {
-            let stretches = |who: fn(&Moment) -> &Vec<String>| -> String {
-                let steps = moments.iter().enumerate();
-                let steps = steps.filter(|(_, moment)| who(moment).iter().any(|one| one == name));
-                let length = |step| STEP_WIDTH / if step + 1 == moments.len() { 2 } else { 1 };
-                steps
-                    .map(|(step, _)| format!("M{} {}h{}", x(step), y(index), length(step)))
-                    .collect()
-            };
-            let (holding, waiting) = (stretches(|m| &m.holders), stretches(|m| &m.waiters));
-            Track { name, y: y(index), holding, waiting }
+    /// The classes of a step, in the chart and in the list.
+    fn classes(&self, moment: &Moment) -> String {
+        let track = self.actors.iter().position(|name| moment.actor.as_deref() == Some(name));
+        let who = track.map_or("servers".into(), |track| format!("actor-{track}"));
+        who + if moment.damage { " damage" } else { "" }
+    }
+
+    /// The classes of an actor's track on both sides of a step.
+    fn rails(&self, name: &str, step: &usize) -> String {
+        let state = |moment: Option<&Moment>| match moment {
+            Some(moment) if moment.holders.iter().any(|one| one == name) => "holding",
+            Some(moment) if moment.waiters.iter().any(|one| one == name) => "waiting",
+            _ => "idle",
         };
-        let mark = |(step, moment): (usize, &'a Moment)| {
-            let track = names.iter().position(|name| *name == actor(moment)).unwrap_or(0);
-            Mark { moment, track, x: x(step), y: y(track), label: moment.point.map_or("", label) }
-        };
-        Self {
-            tracks: names.iter().enumerate().map(track).collect(),
-            marks: moments.iter().enumerate().map(mark).collect(),
-            left,
-            width: left + moments.len().max(room) * STEP_WIDTH,
-            bottom: y(names.len()) - 4,
-        }
+        let before = step.checked_sub(1).map(|before| &self.moments[before]);
+        format!("was-{} is-{}", state(before), state(self.moments.get(*step)))
+    }
+
+    fn is_by(&self, moment: &Moment, name: &str) -> bool {
+        moment.actor.as_deref() == Some(name)
+    }
+
+    fn label(&self, moment: &Moment) -> &'static str {
+        moment.point.map_or("", label)
     }
 }
 
@@ -117,10 +84,21 @@ impl<'a> Comparison<'a> {
         })
     }
 
-    /// Both charts get the same scale.
     fn timeline(&self, run: &'a Run) -> Timeline<'a> {
-        let longest = self.runs.iter().map(|run| run.steps.len()).max();
         let actors: Vec<&str> = run.actors.iter().map(String::as_str).collect();
-        Timeline::new(&actors, &run.steps, longest.unwrap_or(0).max(10))
+        Timeline::new(&actors, &run.steps)
     }
+}
+
+/// A scenario's promise, with what it means where its name does not say.
+pub fn explained(invariant: &str) -> String {
+    let meaning = match invariant {
+        "no oversell" => "the orders never have more tickets than exist",
+        "progress" => "while a ticket is left, some buyer gets to buy it",
+        "runs once" => "work that is asked for once is done once",
+        "one holder at a time" => "nobody gets the lock while another still works under it",
+        "the successor's lock survives" => "a former holder cannot free the next holder's lock",
+        _ => return invariant.into(),
+    };
+    format!("{invariant}: {meaning}")
 }
