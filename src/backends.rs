@@ -160,6 +160,15 @@ impl Backends {
         found.map(|(_, locks)| locks).ok_or_else(|| not_configured(kind.server()))
     }
 
+    /// Like [`Backends::locks`], but not on the connections that waiting buyers use.
+    pub fn job_locks(&self, kind: LockKind) -> Result<Locks, Fault> {
+        let control = &self.store.control;
+        match kind {
+            LockKind::Postgres => Ok(Locks::lock_table(control.clone(), control.clone())),
+            _ => self.locks(kind).cloned(),
+        }
+    }
+
     pub fn redis(&self) -> Result<&RedisLink, Fault> {
         self.redis.as_ref().ok_or_else(|| not_configured(Server::Redis))
     }

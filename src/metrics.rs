@@ -12,6 +12,9 @@ use prometheus_client::{
 
 type Labelled<const N: usize, M> = Family<[(&'static str, &'static str); N], M, fn() -> M>;
 
+/// The outcomes that every kind of write can have, and that are worth an alert.
+const FAULTS: [&str; 4] = ["busy", "unavailable", "outcome_unknown", "strategy_unavailable"];
+
 pub struct Metrics {
     registry: Registry,
     pub sales: Labelled<2, Counter>,
@@ -21,6 +24,7 @@ pub struct Metrics {
     pub lock_wait: Labelled<1, Histogram>,
     pub batch_size: Histogram,
     pub job_runs: Labelled<2, Counter>,
+    pub job_overdue: Labelled<1, Gauge>,
     pub waiting: Gauge,
 }
 
@@ -71,6 +75,12 @@ impl Default for Metrics {
                 "Job ticks that this instance ran, by result",
                 Family::default(),
             ),
+            job_overdue: add(
+                r,
+                "job_overdue_seconds",
+                "How long a job has been due with no success on any instance",
+                Family::default(),
+            ),
             waiting: add(
                 r,
                 "waiting_requests",
@@ -83,6 +93,27 @@ impl Default for Metrics {
 }
 
 impl Metrics {
+    /// Starts the counters at 0. Prometheus sees no increase in a series that is born at 1.
+    pub fn declare(&self, strategies: &[&'static str], jobs: &[&'static str]) {
+        for strategy in strategies.iter().map(|name| ("strategy", *name)) {
+            for outcome in FAULTS.into_iter().chain(["placed", "replayed", "sold_out"]) {
+                drop(self.sales.get_or_create(&[strategy, ("outcome", outcome)]));
+            }
+            drop(self.retries.get_or_create(&[strategy]));
+            drop(self.fence_refusals.get_or_create(&[strategy]));
+        }
+        for action in [("action", "confirm"), ("action", "cancel")] {
+            for outcome in FAULTS.into_iter().chain(["done", "hold_expired"]) {
+                drop(self.settlements.get_or_create(&[action, ("outcome", outcome)]));
+            }
+        }
+        for job in jobs {
+            for result in ["succeeded", "failed"] {
+                drop(self.job_runs.get_or_create(&[("job_name", job), ("result", result)]));
+            }
+        }
+    }
+
     /// In the OpenMetrics text format.
     pub fn render(&self) -> String {
         let mut text = String::new();

@@ -134,18 +134,18 @@ pub async fn run(
     };
     let instance_header =
         HeaderValue::try_from(&instance).context("--instance must not hold control characters")?;
-    let shop = Shop::new(
-        Backends::open(&settings.addresses, settings.sale_connections.get().into()).await?,
-    );
-
-    check_postgres(&shop.backends.store).await?;
+    let mut shutdown = std::pin::pin!(shutdown);
+    let shop = Shop::new(tokio::select! {
+        opened = Backends::open(&settings.addresses, settings.sale_connections.get().into()) => opened?,
+        () = &mut shutdown => return Ok(()), // a migration can take long
+    });
 
     let schedule = |cron: Cron| Schedule { cron, zone: settings.job_time_zone };
     let jobs = vec![
         Job::expire_holds(schedule(settings.expire_holds_schedule)),
         Job::prewarm_stock(schedule(settings.prewarm_stock_schedule)),
     ];
-    let locks = shop.backends.locks(settings.job_lock).context("--job-lock")?.clone();
+    let locks = shop.backends.job_locks(settings.job_lock).context("--job-lock")?;
     let scheduler = Scheduler { shop: shop.clone(), locks, instance: instance.clone() };
     let (running_jobs, stop_jobs) = (TaskTracker::new(), CancellationToken::new());
     for job in &jobs {
@@ -175,22 +175,5 @@ pub async fn run(
     running_jobs.close();
     tokio::time::timeout(JOB_DRAIN_TIMEOUT, running_jobs.wait()).await.ok();
     tracing::info!("stopped");
-    Ok(())
-}
-
-/// The settings that a session cannot override.
-async fn check_postgres(store: &store::Store) -> anyhow::Result<()> {
-    let ask = "SELECT current_setting('server_encoding'), current_setting('fsync')";
-    let found = store.control.get().await?.read(ask, &[]).await?.remove(0);
-    let (encoding, fsync): (String, String) = (found.try_get(0)?, found.try_get(1)?);
-    // One name that cannot be stored would fail its whole batch. SQL_ASCII stores any bytes.
-    anyhow::ensure!(
-        matches!(&*encoding, "UTF8" | "SQL_ASCII"),
-        "the database's encoding is {encoding}, which cannot hold every buyer's name: \
-         point DATABASE_URL at one created with ENCODING 'UTF8'"
-    );
-    if fsync == "off" {
-        tracing::warn!("Postgres has fsync = off, so a power cut can lose acknowledged sales");
-    }
     Ok(())
 }

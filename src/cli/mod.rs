@@ -8,10 +8,12 @@ mod demo;
 mod explore;
 mod load;
 mod lock;
+mod migrate;
 mod output;
 mod report;
 mod scenario;
 mod serve;
+mod signals;
 mod strategies;
 mod up;
 
@@ -19,10 +21,7 @@ use std::{io::IsTerminal, num::NonZeroUsize, process::ExitCode};
 
 use clap::{Parser, Subcommand, ValueEnum};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::{
-    runtime::Builder,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::runtime::Builder;
 use tracing_subscriber::EnvFilter;
 
 use crate::{
@@ -85,6 +84,8 @@ enum Command {
     Bench(bench::Args),
     /// Run one instance of the service
     Serve(Box<serve::Args>),
+    /// Bring the database's schema up to date, so that instances need only row rights
+    Migrate(migrate::Args),
     /// Run a flash sale against running instances, and audit it
     Load(load::Args),
     /// Check one event's counters against its orders
@@ -134,6 +135,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Demo(args) => demo::run(args).await,
         Command::Up(args) => up::run(args).await,
         Command::Serve(args) => serve::run(*args).await,
+        Command::Migrate(args) => interruptible(migrate::run(args)).await,
         Command::Load(args) => load::run(args).await,
         Command::Audit(args) => audit::run(args).await,
         Command::Lock(args) => lock::run(args).await,
@@ -157,27 +159,13 @@ async fn unless_interrupted<T>(
     work: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<Option<T>> {
     tokio::select! {
-        () = stop_signal()? => Ok(None),
+        () = signals::stop_signal()? => Ok(None),
         finished = work => finished.map(Some),
     }
 }
 
 fn interrupted() -> ExitCode {
     ExitCode::from(130)
-}
-
-/// The handlers are in place when this returns, before the future is first polled.
-fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    })
 }
 
 fn start_logging(format: LogFormat) {

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, process::ExitCode};
 
 use anyhow::Context;
 
-use super::stop_signal;
+use super::signals::stop_signal;
 use crate::{http, lab::scenario, service};
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use std::{
 use super::{
     instance_count, runnable_strategies,
     serve::{Listen, resolve},
-    stop_signal,
+    signals::stop_signal,
     strategies::served_by,
 };
 use crate::{

@@ -12,6 +12,8 @@ use crate::{
     strategy::{self, Safety},
 };
 
+/// The other metrics are needed most when Postgres is slow, so they do not wait long for it.
+const JOBS_TIMEOUT: Duration = Duration::from_millis(500);
 const READY_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -59,9 +61,23 @@ pub async fn strategies(State(app): State<Shared>) -> Json<Vec<StrategyInfo>> {
 #[utoipa::path(get, path = "/metrics", tag = "operations", security(("admin" = [])),
     responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(_: Admin, State(app): State<Shared>) -> impl IntoResponse {
+    let metrics = &app.sales.shop.metrics;
+    let strategies: Vec<_> = strategy::ALL.iter().map(|strategy| strategy.name).collect();
+    metrics.declare(&strategies, &app.jobs.iter().map(|job| job.name).collect::<Vec<_>>());
+    let ask = async {
+        let mut db = app.store().reads.get().await?;
+        for job in &app.jobs {
+            let seconds = job.overdue(&mut db).await?.as_secs() as i64;
+            metrics.job_overdue.get_or_create(&[("job_name", job.name)]).set(seconds);
+        }
+        Ok::<_, Fault>(())
+    };
+    if !matches!(tokio::time::timeout(JOBS_TIMEOUT, ask).await, Ok(Ok(()))) {
+        metrics.job_overdue.clear(); // an old figure would pass for a true one
+    }
     (
         [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        app.sales.shop.metrics.render(),
+        metrics.render(),
     )
 }
 
@@ -75,11 +91,15 @@ pub async fn healthz(State(app): State<Shared>) -> Json<Health> {
     })
 }
 
-/// Check that Postgres answers
+/// Check that Postgres answers, and takes writes
 #[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = 200, description = "It does", body = Health)))]
 pub async fn readyz(State(app): State<Shared>) -> Result<Json<Health>, Problem> {
-    let ask = async { app.store().control.get().await?.read("SELECT", &[]).await };
+    let writable = "SELECT WHERE NOT current_setting('transaction_read_only')::bool";
+    let ask = async { app.store().control.get().await?.read(writable, &[]).await };
     let answered = tokio::time::timeout(READY_TIMEOUT, ask).await;
-    answered.map_err(|_| Fault::Unavailable("Postgres: no reply in time".into()))??;
+    let rows = answered.map_err(|_| Fault::Unavailable("Postgres: no reply in time".into()))??;
+    if rows.is_empty() {
+        return Err(Fault::Unavailable("Postgres is read-only".into()).into());
+    }
     Ok(healthz(State(app)).await)
 }

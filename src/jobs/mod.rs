@@ -10,17 +10,17 @@ mod schedule;
 
 use std::{sync::Arc, time::Duration};
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 pub use schedule::{Schedule, a_cron};
 
 use crate::{
-    backends::{Backends, LEASE},
+    backends::{Backends, LEASE, LOCK_TIMEOUT},
     fault::Fault,
     lock::Locks,
-    store::jobs,
+    store::{Db, jobs},
     strategy::Shop,
 };
 
@@ -28,6 +28,9 @@ use crate::{
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 /// A long sleep is cut into pieces, so that it follows the database's clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+
+/// A clock that is set back by less is waited for, so that no tick runs twice.
+const CLOCK_SLACK: TimeDelta = TimeDelta::seconds(3);
 
 /// A job is idempotent, and returns a line for its history.
 #[derive(Clone)]
@@ -50,6 +53,13 @@ impl Job {
 
     pub fn prewarm_stock(schedule: Schedule) -> Self {
         Self::new("prewarm-stock", schedule, |backends| Box::pin(prewarm_stock::run(backends)))
+    }
+
+    /// How long its oldest tick with no success has been due, on whichever instance.
+    pub async fn overdue(&self, db: &mut Db) -> Result<Duration, Fault> {
+        let [since, now] = jobs::last_success(db, self.name).await?;
+        let overdue = self.schedule.after(since).and_then(|due| (now - due).to_std().ok());
+        Ok(overdue.unwrap_or_default())
     }
 }
 
@@ -81,8 +91,12 @@ impl Scheduler {
     /// Runs the latest tick if nobody has, and says how long to sleep. Earlier missed ticks are
     /// skipped. Only the database's clock is read, so this machine's may be wrong.
     async fn take_turn(&self, job: &Job) -> Result<Duration, Fault> {
-        let state =
-            jobs::state(&mut self.shop.backends.store.control.get().await?, job.name).await?;
+        let control = &self.shop.backends.store.control;
+        let state = jobs::state(&mut control.get().await?, job.name).await?;
+        if state.last_tick > state.now + CLOCK_SLACK {
+            tracing::warn!(job = job.name, %state.last_tick, "the database's clock was set back");
+            jobs::rewind(&mut control.get().await?, job.name, LOCK_TIMEOUT).await?;
+        }
         let until_next =
             job.schedule.after(state.now).and_then(|next| (next - state.now).to_std().ok());
         let until_next = until_next.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
@@ -120,7 +134,7 @@ impl Scheduler {
                 result = (job.run)(backends) => result.map_err(|fault| fault.to_string()),
             };
             let label = if result.is_ok() { "succeeded" } else { "failed" };
-            metrics.job_runs.get_or_create(&[("job", job.name), ("result", label)]).inc();
+            metrics.job_runs.get_or_create(&[("job_name", job.name), ("result", label)]).inc();
             if let Err(cause) = &result {
                 tracing::warn!(job = job.name, cause, "the job failed");
             }

@@ -35,13 +35,10 @@ const RELEASE: &str = "
 
 const HOLDER: &str = "SELECT owner FROM locks WHERE name = $1 AND expires_at > now()";
 
-/// The migration that creates the table.
-const MIGRATION: i64 = 1;
-
 impl Locks {
     /// Locks in a Postgres table named `locks`, which is created if it is missing.
     pub async fn postgres(url: &str) -> anyhow::Result<Self> {
-        store::migrate(url, MIGRATION).await?;
+        store::migrate(url, store::LOCK_TABLE_VERSION).await?;
         let pool = || Pool::new(url, 2, Patience::Brief);
         Ok(Self::lock_table(pool()?, pool()?))
     }

@@ -121,7 +121,10 @@ impl Db {
 
     pub async fn rollback(&mut self) -> Result<(), Fault> {
         self.in_transaction = false;
-        self.send(Trip::Script("ROLLBACK"), false).await.map(drop)
+        match self.link {
+            Some(_) => self.send(Trip::Script("ROLLBACK"), false).await.map(drop),
+            None => Ok(()), // hanging up has done it
+        }
     }
 
     /// Runs statements in the open transaction, for as long as they take.
@@ -182,7 +185,11 @@ async fn exchange(link: &Link, trip: Trip<'_>, patience: Patience) -> Result<Vec
         Ok(reply) => (Some(reply), false),
         Err(_) => {
             link.cancel();
-            (timeout(VERDICT_TIMEOUT, reply).await.ok(), true)
+            let verdict = timeout(VERDICT_TIMEOUT, reply).await.ok();
+            if verdict.is_none() {
+                link.cancel(); // the first may have arrived between two statements
+            }
+            (verdict, true)
         }
     };
     match reply {

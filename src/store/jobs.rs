@@ -1,5 +1,7 @@
 //! Scheduled jobs: where they may run, which ticks are claimed, and how the runs went.
 
+use std::time::Duration;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use tokio_postgres::Row;
@@ -90,6 +92,29 @@ pub async fn claim(
                  INSERT INTO job_runs (job, tick, instance) SELECT name, $2, $3 FROM claimed
                  RETURNING true";
     Ok(!db.write(claim, &[&job, &tick, &instance]).await?.is_empty())
+}
+
+/// Undoes what was stamped by a clock that has since been set back: the claim, the runs of ticks
+/// that are still to come, and the leases of the service's own locks, which a dead holder would
+/// otherwise keep until the clock caught up.
+pub async fn rewind(db: &mut Db, job: &str, lease: Duration) -> Result<(), Fault> {
+    let update = "WITH forgotten AS (
+                      DELETE FROM job_runs WHERE job = $1 AND tick > now()
+                  ), shortened AS (
+                      UPDATE locks SET expires_at = now() + $2 * interval '1 ms'
+                      WHERE name LIKE 'boxoffice:%' AND expires_at > now() + $2 * interval '1 ms'
+                  )
+                  UPDATE jobs SET last_tick = now() WHERE name = $1 AND last_tick > now()";
+    db.write(update, &[&job, &(lease.as_millis() as i64)]).await.map(drop)
+}
+
+/// The instant since which no tick has succeeded, as far as the history tells, and the time now.
+pub async fn last_success(db: &mut Db, job: &str) -> Result<[DateTime<Utc>; 2], Fault> {
+    let select = "SELECT coalesce(max(tick) FILTER (WHERE succeeded), min(tick) - interval '1 s',
+                                  (SELECT last_tick FROM jobs WHERE name = $1)), now()
+                  FROM job_runs WHERE job = $1";
+    let row = db.read(select, &[&job]).await?.remove(0);
+    Ok([row.try_get(0)?, row.try_get(1)?])
 }
 
 /// Records a run's result, and forgets the runs beyond [`HISTORY`].

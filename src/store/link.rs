@@ -14,11 +14,11 @@ use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use futures_util::TryStreamExt;
 use tokio::time::{Instant, timeout};
 use tokio_postgres::{AsyncMessage, Client, Error, Row, error::SqlState};
-use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     address::{Address, Server},
+    cancel,
     param::{Params, bind},
 };
 
@@ -35,7 +35,7 @@ pub(super) struct Link {
     /// Whether the server's defaults suit a statement that is sent with no transaction around it.
     pub suits_bare_calls: bool,
     standby_skipped: Arc<AtomicBool>,
-    tls: MakeRustlsConnect,
+    server: Arc<Server>,
     driver: AbortOnDropHandle<()>,
 }
 
@@ -65,7 +65,7 @@ impl Link {
         Err(anyhow!(failures.join("; ")))
     }
 
-    async fn open_at(server: &Server) -> anyhow::Result<Self> {
+    async fn open_at(server: &Arc<Server>) -> anyhow::Result<Self> {
         let mut connected = server.config.connect(server.tls.clone()).await;
         if let (Err(error), Some(mode)) = (&connected, server.second_choice)
             && (error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
@@ -98,7 +98,7 @@ impl Link {
             at_rest: true,
             suits_bare_calls: false,
             standby_skipped,
-            tls: server.tls.clone(),
+            server: server.clone(),
             driver,
         };
         link.examine().await?;
@@ -141,8 +141,10 @@ impl Link {
     /// Asks the server to stop what this connection is doing. The request may arrive late and stop
     /// something else, so the connection must not be used again.
     pub fn cancel(&self) {
-        let (token, tls) = (self.client.cancel_token(), self.tls.clone());
-        tokio::spawn(async move { timeout(CANCEL_TIMEOUT, token.cancel_query(tls)).await.ok() });
+        let (token, server) = (self.client.cancel_token(), self.server.clone());
+        tokio::spawn(
+            async move { timeout(CANCEL_TIMEOUT, cancel::send(&server, &token)).await.ok() },
+        );
     }
 }
 

@@ -17,6 +17,9 @@ macro_rules! files {
 /// Each file's name and statements. Its version is its place here, from 1.
 const MIGRATIONS: &[(&str, &str)] = files!["0001_locks", "0002_sales", "0003_jobs",];
 
+/// The version that has the lock table, and nothing of the sale.
+pub const LOCK_TABLE_VERSION: i64 = 1;
+
 /// The rows that release 0.1.0 left in `_sqlx_migrations`, which other applications use too.
 const OURS_IN_SQLX: &str = "left(encode(checksum, 'hex'), 32) IN (
     '7801a89493249b2976cc99aa5bc4409a',
@@ -27,6 +30,10 @@ const OURS_IN_SQLX: &str = "left(encode(checksum, 'hex'), 32) IN (
 /// because sales queue behind it meanwhile.
 const BEGIN: &str = "BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '2s';
                      SET LOCAL idle_in_transaction_session_timeout = '5s'";
+
+/// Ends a long statement if we are stopped meanwhile, on the systems where Postgres can tell.
+const WATCH_THE_CLIENT: &str = "DO $$ BEGIN SET LOCAL client_connection_check_interval = '1s';
+                                      EXCEPTION WHEN invalid_parameter_value THEN END $$";
 
 /// The advisory lock's key: "boxoffic" in ASCII.
 const LOCK: i64 = 0x626f_786f_6666_6963;
@@ -43,6 +50,9 @@ pub(super) async fn up_to(pool: &Pool, target: i64) -> anyhow::Result<i64> {
     let mut attempt = 1;
     loop {
         let mut db = pool.get_by(Instant::now() + WAIT_FOR_CONNECTION).await?;
+        if attempt == 1 && target > LOCK_TABLE_VERSION {
+            check_fit_to_sell(&mut db).await?;
+        }
         let Err(error) = migrate(&mut db, target).await else {
             return Ok(Ledger::read(&mut db).await?.version);
         };
@@ -57,6 +67,23 @@ pub(super) async fn up_to(pool: &Pool, target: i64) -> anyhow::Result<i64> {
     }
 }
 
+/// The settings that a transaction cannot override.
+async fn check_fit_to_sell(db: &mut Db) -> anyhow::Result<()> {
+    let ask = "SELECT current_setting('server_encoding'), current_setting('fsync')::bool";
+    let found = db.read(ask, &[]).await?.remove(0);
+    let (encoding, fsync): (&str, bool) = (found.try_get(0)?, found.try_get(1)?);
+    // One name that cannot be stored would fail its whole batch. SQL_ASCII stores any bytes.
+    anyhow::ensure!(
+        matches!(encoding, "UTF8" | "SQL_ASCII"),
+        "the database's encoding is {encoding}, which cannot hold every buyer's name: \
+         point DATABASE_URL at one created with ENCODING 'UTF8'"
+    );
+    if !fsync {
+        tracing::warn!("Postgres has fsync = off, so a power cut can lose acknowledged sales");
+    }
+    Ok(())
+}
+
 async fn migrate(db: &mut Db, target: i64) -> anyhow::Result<()> {
     if Ledger::read(db).await?.has_reached(target) {
         return Ok(());
@@ -66,6 +93,7 @@ async fn migrate(db: &mut Db, target: i64) -> anyhow::Result<()> {
     if ledger.has_reached(target) {
         return Ok(db.rollback().await?);
     }
+    run(db, WATCH_THE_CLIENT).await?;
     run(db, &ledger.adoption()).await?;
     for (version, (name, sql)) in (1..=target.max(ledger.version)).zip(MIGRATIONS) {
         if version > ledger.version {

@@ -1,6 +1,7 @@
 //! Postgres, the only place where stock and orders live.
 
 mod address;
+mod cancel;
 mod connection;
 pub mod events;
 mod failure;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub use connection::{Db, Patience};
 pub use link::connect;
+pub use migrate::LOCK_TABLE_VERSION;
 pub use param::{Jsonb, Param, Params};
 pub use pool::Pool;
 pub use tokio_postgres::Row;

@@ -1,5 +1,7 @@
 //! Instances that start, stop, freeze and crash.
 
+use std::process::{Command, Stdio};
+
 use boxoffice::{backends::LockKind, domain::Order, lab::cluster::Signal};
 use futures_util::future::join_all;
 use tokio::net::TcpStream;
@@ -21,6 +23,8 @@ async fn a_database_that_cannot_store_every_name_is_refused() {
     let url = cluster.postgres.url.replace("/postgres?", "/latin?");
     let refusal = Serve::spawn(&[("DATABASE_URL", &url)]).refusal().await;
     assert!(refusal.contains("LATIN1") && refusal.contains("UTF8"), "{refusal}");
+    let latin = boxoffice::store::connect(&url).await.unwrap();
+    assert!(latin.batch_execute("TABLE events").await.is_err(), "it has left tables behind");
 }
 
 #[tokio::test]
@@ -59,6 +63,22 @@ async fn sigterm_finishes_the_sales_in_flight() {
     assert_eq!(tally(&replies), "10 placed");
     assert_eq!(cluster.instances[1].exit_code().await.unwrap(), Some(0));
     assert_eq!(show.counts().await, (10, 0, 10));
+}
+
+#[tokio::test]
+async fn a_hangup_stops_an_instance_unless_it_runs_under_nohup() {
+    let cluster = start(plan(0, &[])).await;
+    let settings = [("DATABASE_URL", &*cluster.postgres.url)];
+    let mut nohup = Command::new(which::which("nohup").unwrap());
+    nohup.arg(BINARY).stdout(Stdio::null());
+    // A handler is undone by exec, so the plain instance cannot inherit a nohup around the tests.
+    drop(tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()));
+    let (detached, mut plain) = (Serve::spawn_as(nohup, &settings), Serve::spawn(&settings));
+    let show = Show::on(vec![detached.api(None).await, plain.api(None).await], "batch", 1).await;
+    detached.signal(Signal::SIGHUP);
+    plain.signal(Signal::SIGHUP);
+    assert_eq!(plain.exit_code().await, Some(0));
+    assert_eq!(show.buy(0, "ana", 1).await.outcome(), "placed");
 }
 
 #[tokio::test]

@@ -33,7 +33,7 @@ async fn metrics_count_outcomes_under_bounded_labels() {
         assert_eq!(metric(api, series).await, expected, "{series}");
     }
     assert!(metric(api, "batch_size_count").await >= 1.0);
-    let job_runs = r#"job_runs_total{job="expire-holds",result="succeeded"}"#;
+    let job_runs = r#"job_runs_total{job_name="expire-holds",result="succeeded"}"#;
     eventually("a job has run", async || metric(api, job_runs).await > 0.0).await;
 
     // A token that is claimed between a holder's read and its write shuts that holder out.

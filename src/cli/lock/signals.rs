@@ -1,15 +1,14 @@
 //! The signals to pass on, and who sent them. Tokio's listener does not tell the sender, and it
 //! matters: the command gets a Ctrl-C from the terminal itself, but a `kill -INT` only from us.
 
-use std::{ffi::c_int, io, mem::MaybeUninit, ptr};
+use std::{ffi::c_int, io};
 
 use futures_util::{FutureExt, StreamExt};
-use nix::{
-    libc,
-    sys::signal::{Signal, Signal::*},
-};
+use nix::sys::signal::{Signal, Signal::*};
 use signal_hook::{iterator::exfiltrator::WithRawSiginfo, low_level::emulate_default_handler};
 use signal_hook_tokio::SignalsInfo;
+
+use crate::cli::signals::is_ignored;
 
 pub struct Signals {
     incoming: SignalsInfo<WithRawSiginfo>,
@@ -50,14 +49,5 @@ impl Signals {
             true => emulate_default_handler(SIGINT as c_int),
             false => Ok(()),
         }
-    }
-}
-
-fn is_ignored(signal: c_int) -> bool {
-    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: with no new action this only reads the present one, and zeroes are a valid action.
-    unsafe {
-        libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
-        action.assume_init().sa_sigaction == libc::SIG_IGN
     }
 }

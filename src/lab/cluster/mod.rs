@@ -4,11 +4,13 @@
 
 mod ensemble;
 mod home;
+mod pgbouncer;
 mod plan;
 mod postgres;
 mod process;
 mod programs;
 mod servers;
+mod standby;
 mod zookeeper;
 
 use futures_util::future::try_join_all;
@@ -16,6 +18,7 @@ use parking_lot::Mutex;
 
 pub use ensemble::Ensemble;
 pub use nix::sys::signal::Signal;
+pub use pgbouncer::Pooling;
 pub use plan::Plan;
 pub use process::{Process, clean_command};
 pub use programs::{missing, postgres_program};

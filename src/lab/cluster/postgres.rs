@@ -20,6 +20,7 @@ use nix::{
     sys::signal::Signal,
     unistd::{Uid, User},
 };
+use tokio_postgres::{Client, NoTls};
 use uuid::Uuid;
 
 use super::{
@@ -40,35 +41,24 @@ impl Process {
         }
         let password = fs::read_to_string(path.join("password"))
             .with_context(|| format!("{}/password", path.display()))?;
-        let port = home.port;
-        let recipe = Recipe {
-            name: "Postgres".into(),
-            url: format!(
-                "postgres://boxoffice:{}@127.0.0.1:{port}/postgres?sslmode=disable",
-                password.trim()
-            ),
-            command: Box::new(move || {
-                let (mut command, path) = folder.command("postgres")?;
-                command
-                    .arg("-D")
-                    .arg(path.join("data"))
-                    .args(["-h127.0.0.1", &format!("-p{port}")]);
-                command.args(["-cunix_socket_directories=", "-cmax_connections=300"]);
-                // Postgres does not exit while a client that it is turning away stays silent.
-                command.arg("-cauthentication_timeout=5s");
-                Ok(command)
-            }),
-            answers: |url| Box::pin(async move { crate::store::connect(&url).await.is_ok() }),
-            crash: Signal::SIGQUIT,
-            // Throwaway data needs no checkpoint.
-            stop: if data_dir.is_some() { Signal::SIGINT } else { Signal::SIGQUIT },
-        };
-        Self::launch(home, recipe).await
+        let (password, port) = (password.trim(), home.port);
+        let url =
+            format!("postgres://boxoffice:{password}@127.0.0.1:{port}/postgres?sslmode=disable");
+        // Throwaway data needs no checkpoint.
+        let stop = if data_dir.is_some() { Signal::SIGINT } else { Signal::SIGQUIT };
+        Self::launch(home, folder.recipe("Postgres", url, port, stop)).await
     }
 }
 
-/// Holds `password` and `data`.
-struct Folder {
+/// Unlike the service's own connections, this takes a server that is read-only.
+pub(super) async fn client(url: &str) -> Result<Client, tokio_postgres::Error> {
+    let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
+    tokio::spawn(connection);
+    Ok(client)
+}
+
+/// The files of a server that will not run as root. For Postgres: `password` and `data`.
+pub(super) struct Folder {
     path: PathBuf,
     /// Who runs Postgres when we are root.
     user: Option<User>,
@@ -77,7 +67,7 @@ struct Folder {
 }
 
 impl Folder {
-    fn create(path: &Path) -> anyhow::Result<Self> {
+    pub fn create(path: &Path) -> anyhow::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let _in_use = match Flock::lock(File::open(path)?, FlockArg::LockExclusiveNonblock) {
             Err((_, Errno::EWOULDBLOCK)) => anyhow::bail!("another boxoffice is using it"),
@@ -93,7 +83,30 @@ impl Folder {
         Ok(folder)
     }
 
-    fn hand_over(&self, path: &Path) -> std::io::Result<()> {
+    /// How to run Postgres on this folder's data.
+    pub fn recipe(self, name: &str, url: String, port: u16, stop: Signal) -> Recipe {
+        Recipe {
+            name: name.into(),
+            url,
+            command: Box::new(move || {
+                let (mut command, path) = self.command(&postgres_program("postgres")?)?;
+                command
+                    .arg("-D")
+                    .arg(path.join("data"))
+                    .args(["-h127.0.0.1", &format!("-p{port}")]);
+                command.args(["-cunix_socket_directories=", "-cmax_connections=300"]);
+                // Postgres does not exit while a client that it is turning away stays silent.
+                command.arg("-cauthentication_timeout=5s");
+                command.arg("-cwal_retrieve_retry_interval=100ms"); // for a standby
+                Ok(command)
+            }),
+            answers: |url| Box::pin(async move { client(&url).await.is_ok() }),
+            crash: Signal::SIGQUIT,
+            stop,
+        }
+    }
+
+    pub fn hand_over(&self, path: &Path) -> std::io::Result<()> {
         self.user
             .as_ref()
             .map_or(Ok(()), |user| chown(path, Some(user.uid.as_raw()), Some(user.gid.as_raw())))
@@ -105,7 +118,7 @@ impl Folder {
         fs::write(self.path.join("password"), Uuid::new_v4().simple().to_string())?;
         self.hand_over(&self.path.join("password"))?;
 
-        let (mut command, path) = self.command("initdb")?;
+        let (mut command, path) = self.command(&postgres_program("initdb")?)?;
         command.arg("-D").arg(path.join("unfinished")).arg("--pwfile").arg(path.join("password"));
         command
             .args(["-Uboxoffice", "-Ascram-sha-256", "-EUTF8", "--locale=C"])
@@ -122,8 +135,8 @@ impl Folder {
 
     /// A command, and this folder's path as that command must spell it. `nobody` may not be let
     /// through the folders above, such as root's home, so it is handed the folder already open.
-    fn command(&self, program: &str) -> anyhow::Result<(Command, PathBuf)> {
-        let mut command = clean_command(&postgres_program(program)?);
+    pub fn command(&self, program: &Path) -> anyhow::Result<(Command, PathBuf)> {
+        let mut command = clean_command(program);
         let Some(user) = &self.user else {
             return Ok((command, self.path.clone()));
         };

@@ -47,6 +47,11 @@ pub(super) fn redis() -> anyhow::Result<PathBuf> {
     found.ok().with_context(|| remedy("Redis", "redis-server", "redis"))
 }
 
+pub(super) fn pgbouncer() -> anyhow::Result<PathBuf> {
+    let found = which::which("pgbouncer").or_else(|_| which::which("/usr/sbin/pgbouncer"));
+    found.ok().with_context(|| remedy("PgBouncer", "pgbouncer", "pgbouncer"))
+}
+
 /// Java, and ZooKeeper's class path.
 pub(super) fn zookeeper() -> anyhow::Result<(PathBuf, String)> {
     let chosen = env::var("BOXOFFICE_ZOOKEEPER_CLASSPATH").ok().filter(|path| !path.is_empty());

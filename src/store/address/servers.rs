@@ -2,7 +2,10 @@
 
 use std::{
     path::Path,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -31,7 +34,7 @@ const FOR_THE_DRIVER: [(&str, Option<&str>); 10] = [
 ];
 
 pub struct Address {
-    servers: Vec<Server>,
+    servers: Vec<Arc<Server>>,
     /// The one that last took a connection. It is tried first, so a dead one delays us only once.
     current: AtomicUsize,
 }
@@ -51,7 +54,7 @@ impl Address {
     }
 
     /// In the order in which to try them, each with its place in the address.
-    pub fn servers(&self) -> Vec<(usize, &Server)> {
+    pub fn servers(&self) -> Vec<(usize, &Arc<Server>)> {
         let mut servers: Vec<_> = self.servers.iter().enumerate().collect();
         servers.rotate_left(self.current.load(Relaxed));
         servers
@@ -62,7 +65,7 @@ impl Address {
     }
 }
 
-fn servers(mut options: Options) -> anyhow::Result<Vec<Server>> {
+fn servers(mut options: Options) -> anyhow::Result<Vec<Arc<Server>>> {
     let mut shared = driver_config(&mut options)?;
     let me = || Some(User::from_uid(Uid::effective()).ok()??.name);
     let user = options.take("user").or_else(me).context("it names no user")?;
@@ -104,12 +107,12 @@ fn servers(mut options: Options) -> anyhow::Result<Vec<Server>> {
         if let Some(password) = password.clone().or_else(filed) {
             config.password(password);
         }
-        servers.push(Server {
+        servers.push(Arc::new(Server {
             connect_timeout: config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT),
             config,
             second_choice: second_choice.filter(|_| !is_socket),
             tls: tls.clone(),
-        });
+        }));
     }
     for option in options.rest() {
         tracing::warn!("DATABASE_URL: the option `{option}` is not supported, and has no effect");

@@ -30,7 +30,11 @@ pub use database::{HeldRow, connect, execute, make_overdue};
 pub use serve::Serve;
 pub use show::{Answered, Show, tally};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_boxoffice");
+/// Another build can be put in its place, to see a test fail on an older release.
+pub const BINARY: &str = match option_env!("BOXOFFICE_TEST_BINARY") {
+    Some(other) => other,
+    None => env!("CARGO_BIN_EXE_boxoffice"),
+};
 const PATIENCE: Duration = Duration::from_secs(40);
 
 pub fn safe() -> Vec<&'static Strategy> {

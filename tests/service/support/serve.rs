@@ -6,6 +6,10 @@ use std::{
 };
 
 use boxoffice::lab::api::Api;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -18,8 +22,12 @@ pub struct Serve {
 
 impl Serve {
     pub fn spawn(environment: &[(&str, &str)]) -> Self {
+        Self::spawn_as(Command::new(BINARY), environment)
+    }
+
+    /// `command` runs the binary, and gets `serve` as its last argument.
+    pub fn spawn_as(mut command: Command, environment: &[(&str, &str)]) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let mut command = Command::new(BINARY);
         command.arg("serve").env_clear().stderr(log.reopen().unwrap());
         command.envs([("BOXOFFICE_LISTEN", "127.0.0.1:0"), ("BOXOFFICE_LOG_FORMAT", "json")]);
         Self { child: command.envs(environment.iter().copied()).spawn().unwrap(), log }
@@ -44,10 +52,18 @@ impl Serve {
         Api::new(listening["address"].as_str().unwrap(), token).unwrap()
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
+    pub async fn exit_code(&mut self) -> Option<i32> {
+        eventually("it exits", async || self.child.try_wait().unwrap().is_some()).await;
+        self.child.wait().unwrap().code()
+    }
+
     /// What it printed as it refused to start.
     pub async fn refusal(mut self) -> String {
-        eventually("it exits", async || self.child.try_wait().unwrap().is_some()).await;
-        assert_eq!(self.child.wait().unwrap().code(), Some(2), "{}", self.log());
+        assert_eq!(self.exit_code().await, Some(2), "{}", self.log());
         self.log()
     }
 }
