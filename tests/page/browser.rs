@@ -136,6 +136,7 @@ impl Browser {
 
     pub async fn new_game(&self, strategy: &str) {
         self.settle().await;
+        self.spot("#strategy").await;
         self.find("#strategy").await.select_by_label(strategy).await.unwrap();
         self.sees("#playing", strategy).await;
         self.settle().await;

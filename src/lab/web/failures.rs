@@ -65,10 +65,10 @@ impl Failures {
         Router::new().route("/failures/{name}", post(ask).get(result)).with_state(self)
     }
 
-    /// Each scenario, and what has to be installed for it. None if the servers are not ours.
+    /// Each scenario, and why it cannot run here. None if the servers are not ours.
     pub fn offered(&self) -> Vec<(&'static Scenario, Option<String>)> {
-        let scenarios = if self.fleet.cluster.is_some() { scenario::ALL } else { &[] };
-        scenarios.iter().map(|scenario| (*scenario, missing(scenario))).collect()
+        let Some(cluster) = &self.fleet.cluster else { return Vec::new() };
+        scenario::ALL.iter().map(|scenario| (*scenario, missing(cluster, scenario))).collect()
     }
 
     pub fn status(&self) -> Value {
@@ -95,8 +95,9 @@ impl Failures {
     }
 }
 
-fn missing(scenario: &Scenario) -> Option<String> {
-    scenario.needs.iter().copied().find_map(cluster::missing)
+fn missing(cluster: &Cluster, scenario: &Scenario) -> Option<String> {
+    let why = |&server| cluster::missing(server).or(cluster.failure(server).map(String::from));
+    scenario.needs.iter().find_map(why)
 }
 
 async fn play(cluster: &Cluster, scenario: &'static Scenario) -> anyhow::Result<Played> {
@@ -111,9 +112,9 @@ async fn ask(
     Path(name): Path<String>,
 ) -> Result<Json<Value>, Problem> {
     let refuse = |cause: &str| Problem::invalid(StatusCode::CONFLICT, cause);
-    failures.fleet.cluster.as_ref().ok_or_else(|| refuse(NEEDS_OWN_SERVERS))?;
+    let cluster = failures.fleet.cluster.as_ref().ok_or_else(|| refuse(NEEDS_OWN_SERVERS))?;
     let scenario = scenario::find(&name).map_err(Problem::not_found)?;
-    if let Some(remedy) = missing(scenario) {
+    if let Some(remedy) = missing(cluster, scenario) {
         return Err(refuse(&remedy));
     }
     let mut board = failures.board.lock();

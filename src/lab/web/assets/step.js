@@ -142,10 +142,18 @@ function move(button) {
   enqueue(async () => {
     if (!game) throw new Error("There is no game. Start again.");
     if (!game.can_go_on) return show(game);
+    bringBuyersIntoSight();
     await send().catch((error) =>
       error.status === 404 ? resume().then(send) : Promise.reject(error),
     );
   });
+}
+
+/** On a phone they start below the form, behind the dock. */
+function bringBuyersIntoSight() {
+  const [cards, dock] = [board.querySelector(".board"), byId("moves").parentElement];
+  const isHidden = cards.getBoundingClientRect().bottom > dock.getBoundingClientRect().top;
+  if (isHidden && scrollY === 0 && byId("sources").hidden) cards.scrollIntoView();
 }
 
 onSubmit(form, () => {

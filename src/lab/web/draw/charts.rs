@@ -2,8 +2,11 @@
 
 use askama::Template;
 
-use super::{duration, grouped, rate};
-use crate::{domain::Verdict, lab::load::Row};
+use super::figures::{duration, rate};
+use crate::{
+    domain::Verdict,
+    lab::{load::Row, words::grouped},
+};
 
 #[derive(Template)]
 #[template(path = "charts.html")]

@@ -4,8 +4,15 @@
 
 use askama::Template;
 
-use super::{counted, duration, grouped, rate};
-use crate::{domain::Verdict, lab::load::Row, strategy};
+use super::figures::{duration, rate};
+use crate::{
+    domain::Verdict,
+    lab::{
+        load::Row,
+        words::{counted, grouped},
+    },
+    strategy,
+};
 
 /// In a larger hall, one mark stands for several seats.
 const MAX_MARKS: u64 = 10_000;

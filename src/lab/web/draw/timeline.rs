@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Template)]
-#[template(path = "timeline.html")]
+#[template(path = "timeline.html", blocks = ["chart", "list"])]
 pub struct Timeline<'a> {
     actors: Vec<&'a str>,
     moments: &'a [Moment],
