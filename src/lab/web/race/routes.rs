@@ -94,7 +94,9 @@ async fn start(
     let strategies = entry.strategies.iter().map(|name| fleet.strategy("strategies", name));
     let strategies: Vec<_> = strategies.collect::<Result<_, _>>()?;
     let instances = fleet.answering().await.map_err(failed)?.into_iter();
-    let instances = instances.take(entry.instances as usize).map(|one| one.api).collect();
+    // The race is said to be on these, so each must get a buyer.
+    let instances =
+        instances.take(entry.instances.min(entry.buyers) as usize).map(|one| one.api).collect();
     let race = Race::new(&strategies, instances, entry.tickets, entry.buyers, entry.together);
 
     {
