@@ -82,7 +82,8 @@ async fn writers_are_served_in_the_order_they_came() {
 async fn other_clients_nodes_are_waited_for_and_other_locks_folders_are_not() {
     let site = Site::new(LockKind::Zookeeper).await;
     let _nested = take(&site.locks, &format!("{}/order-0000000000", site.name), LONG).await;
-    let client = Client::connect(&site.address()).await.unwrap();
+    let client = Client::connector().with_server_version(3, 4, 0);
+    let client = client.connect(&site.address()).await.unwrap();
     let ephemeral = CreateMode::EphemeralSequential.with_acls(Acls::anyone_all());
     let curator = "_c_7f3a1c52-9d1e-4b6a-8f20-5e4d3c2b1a09-";
     for (prefix, for_a_reader) in [
