@@ -1,10 +1,13 @@
 //! `boxoffice lock` exits as its command did only if it had the lock all along.
 
+use std::time::Duration;
+
 use boxoffice::{
     backends::LockKind,
     lab::{cluster::Signal::*, proxy::Network},
     lock::Claim,
 };
+use tokio::time::sleep;
 use zookeeper_client::Client;
 
 use crate::{support::*, zookeeper::queue};
@@ -67,6 +70,18 @@ async fn a_holder_that_is_cut_off_has_stopped_by_the_time_its_lock_passes_on() {
         program.ends_with(75, "The lock was lost").await;
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_grant_that_arrives_after_its_lease_starts_no_command() {
+    let site = Site::new(LockKind::Zookeeper).await;
+    let wire = site.wire().await;
+    wire.hold_replies();
+    let mut program = site.run_as(&[BINARY], &wire.address, &["--lease", "1ms"], &["true"]);
+    until("its node", async || site.holder().await.is_some()).await;
+    sleep(Duration::from_millis(1)).await;
+    wire.deliver_replies();
+    program.ends_with(75, "was not run").await;
 }
 
 #[tokio::test]

@@ -25,6 +25,10 @@ pub async fn run_and_release(
     guard: Guard,
     signals: &mut Signals,
 ) -> anyhow::Result<u8> {
+    if guard.time_left().is_zero() {
+        say("The lock's lease was over by the time it was granted, so the command was not run.");
+        return Ok(NOT_HAD);
+    }
     let Some(exit_code) = supervise(words, &guard, signals).await? else {
         say("The lock was lost or its lease ended, so the command was stopped.");
         guard.release().await.ok();
