@@ -34,14 +34,15 @@ lint: $(PYTHON)/installed
 	cargo clippy --locked --all-targets -- --deny warnings
 	shellcheck scripts/* .ci/run
 	$(BIOME) ci
-	$(PYTHON)/bin/pip install --quiet --disable-pip-version-check ruff==0.14.8
-	$(PYTHON)/bin/ruff check --no-cache tests
-	$(PYTHON)/bin/ruff format --no-cache --check tests
+	$(PYTHON)/bin/pip install --quiet --disable-pip-version-check ruff==0.14.8 mypy==2.5.0
+	$(PYTHON)/bin/ruff check --no-cache examples tests
+	$(PYTHON)/bin/ruff format --no-cache --check examples tests
+	$(PYTHON)/bin/mypy --strict --cache-dir target/mypy examples
 
-# The lock tests share locks with redis-py and kazoo.
-$(PYTHON)/installed: tests/locks/requirements.txt
+# The lock tests share locks with redis-py and kazoo, and the grader's tests run the homework.
+$(PYTHON)/installed: tests/locks/requirements.txt examples/homework/requirements.txt
 	@scripts/install test
-	@echo "Installing $< into $(PYTHON)"
+	@echo "Installing $^ into $(PYTHON)"
 	@python3 -m venv $(PYTHON)
-	@$(PYTHON)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@$(PYTHON)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement=,$^)
 	@touch $@

@@ -6,6 +6,7 @@ mod chaos;
 mod compare;
 mod demo;
 mod explore;
+mod grade;
 mod load;
 mod lock;
 mod migrate;
@@ -76,6 +77,8 @@ enum Command {
     Scenario(scenario::Args),
     /// Run every ordering of two buyers' steps for the last ticket
     Explore(explore::Args),
+    /// Test your own ticket service, in any language, for overselling
+    Grade(grade::Args),
     /// Sell through random faults on a throwaway cluster, and audit the result
     Chaos(chaos::Args),
     /// Find the fastest strategy for your contention, latency and work
@@ -144,6 +147,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Bench(args) => interruptible(bench::run(args)).await,
         Command::Scenario(args) => interruptible(scenario::run(args)).await,
         Command::Explore(args) => interruptible(explore::run(args)).await,
+        Command::Grade(args) => interruptible(grade::run(args)).await,
     }
 }
 

@@ -8,6 +8,7 @@ pub mod cluster;
 pub mod compare;
 pub mod distance;
 pub mod explore;
+pub mod grade;
 pub mod load;
 pub mod proxy;
 pub mod scenario;

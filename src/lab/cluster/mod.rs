@@ -11,6 +11,7 @@ mod process;
 mod programs;
 mod servers;
 mod standby;
+mod user_command;
 mod zookeeper;
 
 use futures_util::future::try_join_all;
@@ -22,6 +23,7 @@ pub use pgbouncer::Pooling;
 pub use plan::Plan;
 pub use process::{Process, clean_command};
 pub use programs::{missing, postgres_program};
+pub use user_command::{ProcessGroup, UserCommand};
 
 use super::api::Api;
 use crate::backends::{Addresses, Server};
