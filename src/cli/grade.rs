@@ -7,6 +7,7 @@ use anyhow::ensure;
 use super::{
     exit_code, instance_count,
     output::{Output, progress_bar},
+    report::Report,
 };
 use crate::lab::{
     grade::{self, Check, Grade, Routes, Submission},
@@ -37,6 +38,8 @@ pub struct Args {
     api: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    report: Report,
     /// What starts one instance of your service, such as: python shop.py
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -50,7 +53,8 @@ fn stall(typed: &str) -> anyhow::Result<Duration> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { instances, mut checks, stall, api, output, command } = args;
+    let Args { instances, mut checks, stall, api, output, report, command } = args;
+    report.check()?;
     let routes = api.as_deref().map(Routes::read).transpose()?.unwrap_or_default();
     let is_possible = |check: &Check| *check != Check::Instances || instances > 1;
     ensure!(checks.iter().all(is_possible), "the check `instances` needs --instances 2 or more");
@@ -64,6 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let submission = Submission { command, instances, routes, stall };
     let grades = grade::run(submission, &checks, &progress_bar("starting")?).await?;
     output.print(&grades, || show(&grades))?;
+    report.grades(&grades).await?;
     Ok(exit_code(grades.iter().all(|grade| grade.passed)))
 }
 

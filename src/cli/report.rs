@@ -7,7 +7,9 @@ use std::{
 
 use anyhow::Context;
 
-use crate::lab::{cluster::Cluster, compare::Ranking, load::Row, scenario::Run, web::report};
+use crate::lab::{
+    cluster::Cluster, compare::Ranking, grade::Grade, load::Row, scenario::Run, web::report,
+};
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -37,6 +39,10 @@ impl Report {
         cluster: &Cluster,
     ) -> anyhow::Result<()> {
         self.write(report::render_rankings(rankings, command_line(), cluster)).await
+    }
+
+    pub async fn grades(&self, grades: &[Grade]) -> anyhow::Result<()> {
+        self.write(report::render_grades(grades, command_line())).await
     }
 
     async fn write(

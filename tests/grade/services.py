@@ -12,6 +12,7 @@ from redis import Redis
 from server import serve
 
 redis = Redis.from_url(os.environ["REDIS_URL"])
+impatient_redis = Redis.from_url(os.environ["REDIS_URL"], socket_timeout=0.3)
 process_lock = threading.Lock()
 
 IF_OWNER = "if redis.call('get', KEYS[1]) == ARGV[1] then return redis.call({}) end"
@@ -128,8 +129,12 @@ def short_lease(db, order):
 
 
 def no_expiry(db, order):
-    with redis_lock(order, None):
+    while not redis.set(f"lock:{order.event}", 1, nx=True):
+        time.sleep(0.02)
+    try:
         return read_then_write(db, order)
+    finally:
+        impatient_redis.delete(f"lock:{order.event}")
 
 
 def watchdog(db, order):

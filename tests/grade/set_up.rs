@@ -38,7 +38,9 @@ fn the_api_file_says_what_an_answer_means() {
     assert_cannot_grade(&run("shop.py", &flags), &parts);
 
     fs::write(&file, "[purchase]\nsold = 409\nsold_out = 201").unwrap();
-    let output = run("shop.py", &flags);
+    let report = tempfile::NamedTempFile::new().unwrap();
+    let output = run("shop.py", &format!("{flags} --report {}", report.path().display()));
+    assert!(fs::read_to_string(report).unwrap().contains("is told SOLD OUT  &#60;-- WRONG"));
     assert_eq!(output.status.code(), Some(1), "{}", text(&output));
     assert!(text(&output).contains("Said sold out with 3 of 3 tickets left"), "{}", text(&output));
 }

@@ -140,8 +140,9 @@ fn a_release_must_check_the_owner() {
 
 #[test]
 fn a_lock_with_no_expiry_outlives_a_crash() {
-    let expected = [("crash", Some("crash-without-expiry"))];
-    verdicts("no_expiry", "--check crash --stall 500ms", &expected);
+    // Its client gives up on a stopped release, which must arrive all the same.
+    let expected = [("stall", None), ("crash", Some("crash-without-expiry"))];
+    verdicts("no_expiry", "--check stall crash --stall 500ms", &expected);
 }
 
 #[test]

@@ -32,6 +32,9 @@ pub struct Purchase {
 #[derive(Clone)]
 pub struct Ledger {
     pub capacity: u32,
+    /// Stopped statements that their sender gave up on. Each may have been sent again, and so have
+    /// taken a ticket twice.
+    pub abandoned: u32,
     /// In the order in which they were sent.
     pub purchases: Vec<Purchase>,
 }
@@ -73,7 +76,7 @@ impl Ledger {
             }
             let taken =
                 self.tickets(|p| p.told != Told::SoldOut && Some(p.sent) <= refusal.answered);
-            let left = self.capacity.saturating_sub(taken);
+            let left = self.capacity.saturating_sub(taken + self.abandoned);
             (left >= refusal.quantity).then_some(Wrong::Refused { purchase, left })
         })
     }
@@ -119,7 +122,7 @@ mod tests {
             told,
             status: None,
         });
-        Ledger { capacity, purchases: purchases.collect() }.wrong()
+        Ledger { capacity, abandoned: 0, purchases: purchases.collect() }.wrong()
     }
 
     #[test]

@@ -101,6 +101,12 @@ pub struct Grade {
     pub timeline: Vec<Line>,
 }
 
+impl Grade {
+    fn has_cause(&self) -> bool {
+        self.scenario.is_some()
+    }
+}
+
 /// An error means that the service could not be graded.
 pub async fn run(
     submission: Submission,
@@ -111,7 +117,7 @@ pub async fn run(
     progress.set_length(checks.len() as u64);
     let candidate = Arc::new(Candidate::start(command, instances, routes, stall).await?);
     let exam = rehearse(&candidate, checks == [Check::Retry]).await?;
-    let mut grades: Vec<Grade> = Vec::new();
+    let (mut grades, mut breakdown) = (Vec::new(), None);
     for check in checks {
         progress.set_message(check.name());
         let grade = |passed, detail| Grade {
@@ -128,13 +134,20 @@ pub async fn run(
                 let detail = format!("{symptom}. {reason} See `boxoffice scenario {scenario}`.");
                 Grade { scenario: Some(scenario), timeline, ..grade(false, detail) }
             }
-            // A failure that has been found is worth more than the news that the service broke down.
-            Err(error) if grades.iter().any(|grade| !grade.passed) => {
-                grade(false, format!("It could not be checked: {error:#}"))
+            // A sale that is stuck after a stall is often explained by the crash check.
+            Err(error) if *check >= Check::Stall || grades.iter().any(Grade::has_cause) => {
+                let detail = format!("It could not be checked: {error:#}");
+                breakdown.get_or_insert(error.context(format!("in the check `{}`", check.name())));
+                candidate.start_afresh().await?;
+                grade(false, detail)
             }
             Err(error) => return Err(error.context(format!("in the check `{}`", check.name()))),
         });
         progress.inc(1);
     }
-    Ok(grades)
+    // A mistake that has been found is worth more than the news that the service broke down.
+    match breakdown {
+        Some(error) if !grades.iter().any(Grade::has_cause) => Err(error),
+        _ => Ok(grades),
+    }
 }

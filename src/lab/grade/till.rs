@@ -32,7 +32,7 @@ impl Till {
         Ok(Arc::new(Self {
             exam: exam.clone(),
             event: exam.candidate.create_event(instance, capacity).await?,
-            ledger: Mutex::new(Ledger { capacity, purchases: Vec::new() }),
+            ledger: Mutex::new(Ledger { capacity, abandoned: 0, purchases: Vec::new() }),
             unclear: Mutex::default(),
         }))
     }

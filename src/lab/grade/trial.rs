@@ -146,7 +146,10 @@ impl Trial {
     }
 
     pub fn lift(&mut self, buyer: &mut Buyer, stop: Stop) {
-        buyer.since = self.till.exam.candidate.journal.end();
+        let journal = &self.till.exam.candidate.journal;
+        let is_abandoned = journal.entry(stop.entry).closed;
+        self.till.ledger.lock().abandoned += u32::from(is_abandoned);
+        buyer.since = journal.end();
         self.notes.push(Note::Lifted { entry: stop.entry, at: Instant::now() });
     }
 

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     domain::Verdict,
-    lab::{cluster::Cluster, compare::Ranking, load::Row, scenario::Run, table},
+    lab::{cluster::Cluster, compare::Ranking, grade::Grade, load::Row, scenario::Run, table},
     lock::RedisLink,
 };
 
@@ -30,6 +30,7 @@ struct Report<'a> {
     charts: Option<Charts>,
     scenarios: Vec<Comparison<'a>>,
     rankings: &'a [Ranking<'a>],
+    grades: &'a [Grade],
     facts: Vec<(&'static str, String)>,
 }
 
@@ -67,6 +68,14 @@ pub async fn render_rankings(
                    and a cross marks one that is not safe there.";
     let facts = facts(command, Some(cluster)).await;
     Report { summary: summary.into(), rankings, facts, ..Report::default() }.render()
+}
+
+pub async fn render_grades(grades: &[Grade], command: String) -> askama::Result<String> {
+    let passed = grades.iter().filter(|grade| grade.passed).count();
+    let summary = format!("Passed {passed} of {}.", counted(grades.len(), "check"));
+    let mut facts = facts(command, None).await;
+    facts.retain(|(name, _)| *name != "Hardware");
+    Report { summary, grades, facts, ..Report::default() }.render()
 }
 
 /// The chart of the rates, as an SVG file.

@@ -55,7 +55,8 @@ pub async fn check(exam: &Exam) -> anyhow::Result<Finding> {
 
 async fn play(exam: &Exam, wave: &mut [Placed<'_, ()>]) -> anyhow::Result<()> {
     let (candidate, survivor) = (&exam.candidate, exam.last_instance());
-    for Placed { trial, buyer, .. } in wave.iter_mut() {
+    for Placed { trial, buyer, stop, .. } in wave.iter_mut() {
+        stop.iter().for_each(|stop| candidate.journal.entry(stop.entry).doomed = true);
         trial.remark(format!("instance {} is killed", buyer.instance + 1));
     }
     (0..survivor.max(1)).for_each(|instance| candidate.kill(instance));

@@ -1,9 +1,9 @@
 //! `stall`: one sale stands still for a long time, before each of its statements in turn.
 
-use std::{cell::Cell, collections::VecDeque, future::pending};
+use std::{cell::Cell, collections::VecDeque};
 
-use futures_util::FutureExt;
-use tokio::time::timeout;
+use futures_util::{FutureExt, future::try_join_all};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::{
     diagnose::diagnose,
@@ -12,11 +12,13 @@ use super::{
 };
 use crate::lab::{
     grade::{
+        candidate::TRIES,
         cause::{Cause, Failure, Finding},
         exam::{Company, Exam},
         ledger::{Told, Wrong},
         routine::Spot,
-        tap::Kind,
+        tap::{Kind, Stop},
+        trial::{Buyer, Trial},
     },
     words::counted,
 };
@@ -39,7 +41,7 @@ pub async fn check(exam: &Exam) -> anyhow::Result<Finding> {
     if let Some(release) = statements.iter().rfind(|spot| spot.kind == Kind::Write)
         && let Some(gap) = exam.routine.gap_before(release)
     {
-        cases.push_back(Case::new(release, 2, Manner::LateRelease(gap)));
+        cases.push_back(Case::new(release, 2, Manner::LateRelease(gap)).alone());
     }
     let stall = humantime::format_duration(exam.candidate.stall);
     let is_in_doubt = Cell::new(false);
@@ -74,45 +76,23 @@ pub async fn check(exam: &Exam) -> anyhow::Result<Finding> {
 }
 
 async fn play(exam: &Exam, wave: &mut [Placed<'_, Manner<'_>>]) -> anyhow::Result<()> {
-    let (other, stall) = (exam.last_instance(), exam.candidate.stall);
-    let rivals: Vec<_> = wave
-        .iter_mut()
-        .map(|placed| match placed.case.manner {
-            Manner::Rivals(wanted) => Some(placed.trial.enter_queue(other, wanted)),
-            Manner::LateRelease(_) => None,
-        })
-        .collect();
-    // Once the rivals have all that they came for, no lease is left to run out.
-    let all_served = async {
-        for rival in &rivals {
-            match rival {
-                Some(rival) if rival.told.clone().await == Told::Sold => {}
-                _ => pending().await,
-            }
-        }
-    };
-    if timeout(stall, all_served).await.is_err() {
-        let remark = format!("A has stood still for {}", humantime::format_duration(stall));
-        wave.iter_mut().for_each(|placed| placed.trial.remark(remark.clone()));
-    }
+    let deadline = Instant::now() + exam.candidate.stall;
+    try_join_all(wave.iter_mut().map(|placed| stand_still(exam, placed, deadline))).await?;
     // Last first: a sale that has come further may hold what the others need.
-    for (placed, rival) in wave.iter_mut().zip(&rivals).rev() {
-        let (Manner::Rivals(wanted), Some(rival)) = (placed.case.manner, rival) else { continue };
+    for placed in wave.iter_mut().rev().filter(|placed| placed.stop.is_some()) {
+        let stall = humantime::format_duration(exam.candidate.stall);
+        placed.trial.remark(format!("A has stood still for {stall}"));
         // The first rival may have given up, or be sleeping through its chance.
-        if rival.told.clone().now_or_never() != Some(Told::Sold) && placed.trial.wrong().is_none() {
-            let late = placed.trial.enter_queue(other, wanted);
+        if let (Manner::Rivals(wanted), None) = (placed.case.manner, placed.trial.wrong()) {
+            let late = placed.trial.enter_queue(exam.last_instance(), wanted);
             placed.trial.follow(&late, Company::Others).await?.ok();
         }
-        go_on(placed).await?;
-    }
-    for placed in wave.iter_mut() {
-        if let Manner::LateRelease(gap) = placed.case.manner {
-            release_late(exam, placed, gap).await?;
-        }
+        placed.lift();
+        placed.trial.follow(&placed.buyer, Company::Others).await?.ok();
     }
     for Placed { case, trial, result, .. } in wave {
         trial.gather().await;
-        trial.sell_out(other).await?;
+        trial.sell_out(exam.last_instance()).await?;
         *result = match (case.manner, trial.ledger().purchases[0].told) {
             _ if trial.wrong().is_some() => Played::Failed,
             // A was rightly refused. Would it be refused with tickets left, too?
@@ -125,26 +105,56 @@ async fn play(exam: &Exam, wave: &mut [Placed<'_, Manner<'_>>]) -> anyhow::Resul
     Ok(())
 }
 
-async fn go_on(placed: &mut Placed<'_, Manner<'_>>) -> anyhow::Result<()> {
-    if let Some(stop) = placed.stop.take() {
-        placed.trial.lift(&mut placed.buyer, stop);
-    }
-    placed.trial.follow(&placed.buyer, Company::Others).await.map(drop)
-}
-
-async fn release_late(
+/// Ends the stall early once the others have got past A, as no lease is then left to run out.
+/// That also keeps A's own timeouts from saving it.
+async fn stand_still(
     exam: &Exam,
     placed: &mut Placed<'_, Manner<'_>>,
-    gap: &Spot,
+    deadline: Instant,
 ) -> anyhow::Result<()> {
-    let other = exam.last_instance();
-    exam.standstill(other, exam.candidate.journal.end(), Company::Others).await?;
-    let (mut second, stop) = placed.trial.enter_until(other, gap.target()).await?;
-    go_on(placed).await?;
-    if let Some(stop) = stop {
-        let third = placed.trial.enter(placed.buyer.instance);
-        placed.trial.follow(&third, Company::Alone).await?.ok();
-        placed.trial.lift(&mut second, stop);
+    match placed.case.manner {
+        Manner::Rivals(wanted) => {
+            let rivals = placed.trial.enter_queue(exam.last_instance(), wanted);
+            match timeout_at(deadline, rivals.told).await {
+                Ok(Told::Sold) => placed.lift(),
+                _ => sleep_until(deadline).await,
+            }
+        }
+        Manner::LateRelease(gap) => {
+            let Some((mut second, stop)) = reach(exam, &mut placed.trial, gap, deadline).await?
+            else {
+                return Ok(());
+            };
+            placed.lift();
+            // A may have answered already, so only its silence shows that the release is done.
+            exam.standstill(placed.buyer.instance, placed.buyer.since, Company::Others).await?;
+            let third = placed.trial.enter(placed.buyer.instance);
+            placed.trial.follow(&third, Company::Alone).await?.ok();
+            placed.trial.lift(&mut second, stop);
+        }
     }
     Ok(())
+}
+
+/// Sends rivals until one is stopped at the spot, which may take until a lease has run out.
+async fn reach(
+    exam: &Exam,
+    trial: &mut Trial,
+    spot: &Spot,
+    deadline: Instant,
+) -> anyhow::Result<Option<(Buyer, Stop)>> {
+    let mut trap = trial.trap(exam.last_instance(), spot.target());
+    let mut rival = trial.enter(exam.last_instance());
+    while Instant::now() < deadline {
+        if let Ok(stop) = timeout(exam.candidate.stall / TRIES as u32, &mut trap).await {
+            let stop = stop?;
+            trial.note_stop(&rival, &stop);
+            return Ok(Some((rival, stop)));
+        }
+        if rival.told.clone().now_or_never() == Some(Told::Unknown) {
+            rival = trial.enter(exam.last_instance());
+        }
+    }
+    rival.since = exam.candidate.journal.end();
+    Ok(trial.catch(&rival, trap).await?.map(|stop| (rival, stop)))
 }

@@ -36,6 +36,11 @@ impl<'a, M> Case<'a, M> {
     pub fn new(spot: &'a Spot, capacity: u32, manner: M) -> Self {
         Self { spot, capacity, manner, room: Room::Event }
     }
+
+    /// In a wave of its own.
+    pub fn alone(self) -> Self {
+        Self { room: Room::Service, ..self }
+    }
 }
 
 pub struct Placed<'a, M> {
@@ -46,6 +51,14 @@ pub struct Placed<'a, M> {
     pub stop: Option<Stop>,
     entry: usize,
     pub result: Played<'a, M>,
+}
+
+impl<M> Placed<'_, M> {
+    pub fn lift(&mut self) {
+        if let Some(stop) = self.stop.take() {
+            self.trial.lift(&mut self.buyer, stop);
+        }
+    }
 }
 
 pub enum Played<'a, M> {
@@ -78,7 +91,7 @@ pub async fn run<'a, M: Copy>(
             let was_disturbed = exam.candidate.journal.entry(placed.entry).pushed_through;
             match placed.result {
                 Played::Failed if case.room == Room::Service => return Ok(Some(placed)),
-                Played::Failed => cases.push_front(Case { room: Room::Service, ..case }),
+                Played::Failed => cases.push_front(case.alone()),
                 Played::NotYet => cases.push_back(case),
                 _ if was_disturbed && case.room == Room::Event => {
                     cases.push_back(Case { room: Room::Instance, ..case });

@@ -16,11 +16,13 @@ pub struct Entry {
     /// The Postgres process that runs it.
     pub backend: Option<i32>,
     pub arrived: Instant,
-    /// When the server got it. `None` while it is stopped, and for good if its sender went away.
+    /// When the server got it. `None` while it is stopped.
     pub passed: Option<Instant>,
     pub answer: Option<(Instant, String)>,
     /// The connection has ended.
     pub closed: bool,
+    /// It is stopped for good, and ends with its sender.
+    pub doomed: bool,
     /// A stop was lifted, because other requests share the connection and were kept waiting.
     pub pushed_through: bool,
     /// Postgres was seen to make it wait for a lock.

@@ -110,8 +110,11 @@ impl<P: Protocol> Relay<P> {
                     written?;
                 }
                 read = client_in.read_buf(&mut from_client) => {
-                    // A stopped statement goes with its sender, which may send it again elsewhere.
-                    if read? == 0 {
+                    if read.unwrap_or(0) == 0 {
+                        // What a client has sent still arrives when it gives up waiting.
+                        if let Some(stop) = stopped.filter(|stop| !self.journal.entry(stop.entry).doomed) {
+                            self.pass(stop.entry, &stop.rest);
+                        }
                         return server_out.write_all(&self.to_server).await;
                     }
                     // Only one sale is to stand still, and not a watchdog on the same connection.
@@ -153,6 +156,7 @@ impl<P: Protocol> Relay<P> {
             passed: None,
             answer: None,
             closed: false,
+            doomed: false,
             pushed_through: false,
             waited: false,
         });
