@@ -12,7 +12,7 @@ use super::tap::{Entry, Kind, Target};
 /// A place where a sale can be stopped: before a statement, or between it and its own commit.
 #[derive(Clone, PartialEq)]
 pub struct Spot {
-    shape: String,
+    pub shape: String,
     /// The statements of this shape that come earlier in the sale.
     skip: usize,
     pub kind: Kind,

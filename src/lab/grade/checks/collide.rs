@@ -1,10 +1,10 @@
 //! `one-instance` and `instances`: two buyers meet at each spot of a sale, and then a crowd comes.
 
-use futures_util::future::try_join_all;
+use futures_util::future::{OptionFuture, try_join_all};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    diagnose::{diagnose, likeliest},
+    diagnose::diagnose,
     race::{Pair, outrun, overtake, take_turns},
 };
 use crate::lab::{
@@ -12,7 +12,7 @@ use crate::lab::{
         candidate::{BETWEEN_TRIES, PATIENCE},
         cause::{Cause, Failure, Finding},
         exam::Exam,
-        ledger::Told,
+        ledger::{Told, Wrong},
         routine::Spot,
         trial::Trial,
     },
@@ -32,13 +32,12 @@ pub async fn check(exam: &Exam, instances: usize) -> anyhow::Result<Finding> {
         1 => "when two buyers met on one instance",
         _ => "when two buyers met on different instances",
     };
-    if let Some((trial, spot)) = first_wrong(exam, pair).await?
-        && let Some(wrong) = trial.wrong()
-    {
+    if let Some((trial, spot)) = first_wrong(exam, pair).await? {
         // The timeline is written first, as the races that follow are no part of it.
-        let mut failure = Failure::new(&trial, when, likeliest(wrong));
-        if let Some(spot) = spot {
-            failure.cause = diagnose(exam, pair, spot).await?.unwrap_or(failure.cause);
+        let mut failure = Failure::new(&trial, when, Cause::GaveUp);
+        if let Some(Wrong::Oversold { .. }) = trial.wrong() {
+            let found = OptionFuture::from(spot.map(|spot| diagnose(exam, pair, spot))).await;
+            failure.cause = found.transpose()?.flatten().unwrap_or(Cause::CheckThenWrite);
         }
         return Ok(Finding::Failed(failure));
     }

@@ -8,7 +8,7 @@ use crate::lab::grade::{
     exam::{Company, Exam},
     ledger::Told,
     routine::Spot,
-    tap::Target,
+    tap::{Entry, Target},
     trial::{Buyer, Trial},
 };
 
@@ -23,6 +23,8 @@ pub struct Race {
     pub trial: Trial,
     /// B was sold a ticket while A stood still.
     pub overtook: bool,
+    /// All that was sent while A stood still.
+    pub meanwhile: Vec<Entry>,
 }
 
 /// A stops at the spot, B goes as far as it can, and A goes on.
@@ -34,15 +36,16 @@ pub async fn overtake(
     enter_rival: fn(&mut Trial, usize) -> Buyer,
 ) -> anyhow::Result<Race> {
     let mut trial = Trial::open(exam, pair.0, capacity).await?;
-    let mut overtook = false;
+    let (mut overtook, mut meanwhile) = (false, Vec::new());
     if let (mut first, Some(stop)) = trial.enter_until(pair.0, spot.target()).await? {
         let rival = enter_rival(&mut trial, pair.1);
         overtook = trial.follow(&rival, Company::Alone).await? == Ok(Told::Sold);
+        meanwhile = exam.candidate.journal.since(rival.since);
         trial.lift(&mut first, stop);
     }
     trial.gather().await;
     trial.sell_out(pair.1).await?;
-    Ok(Race { trial, overtook })
+    Ok(Race { trial, overtook, meanwhile })
 }
 
 /// Each time that A comes back to the spot, a new rival overtakes it, up to `rivals` times.

@@ -59,16 +59,19 @@ pub async fn check(exam: &Exam) -> anyhow::Result<Finding> {
             "A sale stood still for up to {stall} at {places}{doubt}."
         )));
     };
+    let when = "when one sale stood still";
     let before = exam.routine.before(case.spot).pop();
     let (racy_spot, cause) = match (case.manner, trial.wrong()) {
-        (_, Some(Wrong::Refused { .. })) => (case.spot, Cause::GaveUp),
+        (_, Some(Wrong::Refused { .. })) => {
+            return Ok(Finding::Failed(Failure::new(&trial, when, Cause::GaveUp)));
+        }
         (Manner::Rivals(_), _) => (case.spot, Cause::LeaseTooShort),
         (Manner::LateRelease(gap), _) if before.is_some_and(|spot| spot.kind == Kind::Read) => {
             (gap, Cause::CheckThenRelease)
         }
         (Manner::LateRelease(gap), _) => (gap, Cause::ReleasedAnothersLock),
     };
-    let mut failure = Failure::new(&trial, "when one sale stood still", cause);
+    let mut failure = Failure::new(&trial, when, cause);
     // If a short stop does the same, then the length of this one is not to blame.
     failure.cause =
         diagnose(exam, Pair(0, exam.last_instance()), racy_spot).await?.unwrap_or(cause);
