@@ -5,14 +5,14 @@
 pub enum Fault {
     #[error("no event has this id")]
     NoSuchEvent,
-    /// The request was handed to a strategy that the event does not use (any more).
-    #[error("the event uses the strategy `{0}`")]
-    OtherStrategy(String),
     #[error("{0}")]
     StrategyUnavailable(String),
     /// Postgres undid the attempt because of another one. It can be made again at once.
     #[error("another request got in the way: {0}")]
     Conflict(String),
+    /// Postgres undid the attempt because the books were not as it expected. Read them first.
+    #[error("{0}")]
+    Unexpected(String),
     #[error("timed out waiting for {0}")]
     Busy(&'static str),
     #[error("too many requests are waiting already")]
@@ -30,7 +30,7 @@ impl Fault {
         match self {
             Self::NoSuchEvent => "not_found",
             Self::StrategyUnavailable(_) => "strategy_unavailable",
-            Self::OtherStrategy(_) | Self::Conflict(_) | Self::Busy(_) | Self::Overloaded => "busy",
+            Self::Conflict(_) | Self::Unexpected(_) | Self::Busy(_) | Self::Overloaded => "busy",
             Self::Unavailable(_) => "unavailable",
             Self::Unknown(_) => "outcome_unknown",
         }

@@ -102,7 +102,7 @@ impl Metrics {
             drop(self.retries.get_or_create(&[strategy]));
             drop(self.fence_refusals.get_or_create(&[strategy]));
         }
-        for action in [("action", "confirm"), ("action", "cancel")] {
+        for action in ["confirm", "cancel", "amend"].map(|action| ("action", action)) {
             for outcome in FAULTS.into_iter().chain(["done", "hold_expired"]) {
                 drop(self.settlements.get_or_create(&[action, ("outcome", outcome)]));
             }

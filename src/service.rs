@@ -1,22 +1,25 @@
 //! One instance, put together: its settings, its backends, its jobs and its HTTP server.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::{
+    num::{NonZeroU16, NonZeroUsize},
+    time::Duration,
+};
 
 use anyhow::Context;
 use axum::http::HeaderValue;
 use chrono_tz::Tz;
 use clap::builder::BoolishValueParser;
 use croner::Cron;
+use futures_util::FutureExt;
 use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     backends::{Addresses, Backends, LockKind},
-    http::{self, App, Front, Tokens, stepping::SteppedBuyers},
+    http::{self, App, Feeds, Front, Tokens, stepping::SteppedBuyers},
     jobs::{Job, Schedule, Scheduler, a_cron},
-    sales::{Limits, Sales},
     store,
-    strategy::{SellFn, Shop},
+    strategy::{Limits, Sales, SellFn, Shop},
 };
 
 const JOB_DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,6 +29,9 @@ pub struct Settings {
     /// Offer the unsafe strategies, ?strategy= and stepping. Never for real sales
     #[arg(long, env = "BOXOFFICE_LAB", value_parser = BoolishValueParser::new())]
     pub lab: bool,
+    /// Other work in every sale, between its read and its write, up to 1s. Needs --lab
+    #[arg(long, env = "BOXOFFICE_WORK", requires = "lab", value_name = "DURATION", value_parser = some_work)]
+    pub work: Option<Duration>,
     /// This instance's name, in X-Instance and for pinning jobs [default: HOST:PORT]
     #[arg(long, env = "BOXOFFICE_INSTANCE", value_name = "NAME")]
     pub instance: Option<String>,
@@ -38,7 +44,7 @@ pub struct Settings {
     /// How long a request may wait for its turn or a lock before it gets a 503
     #[arg(long, env = "BOXOFFICE_DEADLINE", help_heading = "Limits", default_value = "5s", value_name = "DURATION", value_parser = a_wait)]
     pub deadline: Duration,
-    /// How many writes may wait at once; more get a 503
+    /// How many new orders may wait for one event at once; more get a 503
     #[arg(
         long,
         env = "BOXOFFICE_MAX_WAITING",
@@ -59,7 +65,7 @@ pub struct Settings {
     /// How long a client may be idle, or take to send a request's head
     #[arg(long, env = "BOXOFFICE_CLIENT_TIMEOUT", help_heading = "Limits", default_value = "30s", value_name = "DURATION", value_parser = a_wait)]
     pub client_timeout: Duration,
-    /// Postgres connections for work on single events. Up to 14 more serve everything else
+    /// Postgres connections for the strategies other than batch. Up to 14 more serve everything else
     #[arg(
         long,
         env = "BOXOFFICE_SALE_CONNECTIONS",
@@ -67,7 +73,11 @@ pub struct Settings {
         default_value = "10",
         value_name = "N"
     )]
-    pub sale_connections: std::num::NonZeroU16,
+    pub sale_connections: NonZeroU16,
+    /// How many of one event's buyers contend at once under a strategy other than batch
+    /// [default: 2, and with --lab as many as there are sale connections]
+    #[arg(long, env = "BOXOFFICE_CONTENDERS", help_heading = "Limits", value_name = "N")]
+    pub contenders: Option<NonZeroU16>,
 
     /// Run no scheduled jobs on this instance
     #[arg(long, env = "BOXOFFICE_NO_JOBS", help_heading = "Jobs", value_parser = BoolishValueParser::new())]
@@ -120,6 +130,13 @@ pub fn a_wait(text: &str) -> anyhow::Result<Duration> {
     Ok(duration)
 }
 
+/// Postgres ends a transaction that has been idle for two seconds.
+fn some_work(text: &str) -> anyhow::Result<Duration> {
+    let duration = humantime::parse_duration(text.trim())?;
+    anyhow::ensure!(duration <= Duration::from_secs(1), "it must be at most 1s");
+    Ok(duration)
+}
+
 /// Migrates, serves until `shutdown`, and then finishes the work in flight.
 pub async fn run(
     settings: Settings,
@@ -135,10 +152,11 @@ pub async fn run(
     let instance_header =
         HeaderValue::try_from(&instance).context("--instance must not hold control characters")?;
     let mut shutdown = std::pin::pin!(shutdown);
-    let shop = Shop::new(tokio::select! {
+    let backends = tokio::select! {
         opened = Backends::open(&settings.addresses, settings.sale_connections.get().into()) => opened?,
         () = &mut shutdown => return Ok(()), // a migration can take long
-    });
+    };
+    let shop = Shop::new(backends, settings.lab);
 
     let schedule = |cron: Cron| Schedule { cron, zone: settings.job_time_zone };
     let jobs = vec![
@@ -155,13 +173,23 @@ pub async fn run(
         }
     }
 
-    let limits = Limits { deadline: settings.deadline, max_waiting: settings.max_waiting.get() };
+    let pool = settings.sale_connections.get();
+    let contenders =
+        settings.contenders.map_or(if settings.lab { pool } else { 2 }, NonZeroU16::get);
+    let limits = Limits {
+        deadline: settings.deadline,
+        max_waiting: settings.max_waiting.get(),
+        contenders: contenders.min(pool).into(),
+        work: settings.work.unwrap_or_default(),
+    };
+    let stopping = CancellationToken::new();
     let front = Front {
         local_only: !settings.tokens.any_set(),
         max_connections: settings.max_connections.get() as usize,
         client_timeout: settings.client_timeout,
         router: http::router(App {
-            sales: Sales::new(shop, settings.lab, limits),
+            feeds: Feeds::new(shop.backends.store.reads.clone(), stopping.clone()),
+            sales: Sales::new(shop, limits),
             tokens: settings.tokens,
             instance: instance_header,
             jobs,
@@ -169,7 +197,7 @@ pub async fn run(
         }),
     };
     tracing::info!(%address, instance, lab = settings.lab, "listening");
-    front.serve(listener, shutdown).await;
+    front.serve(listener, shutdown.map(|()| stopping.cancel())).await;
 
     stop_jobs.cancel();
     running_jobs.close();

@@ -1,13 +1,16 @@
-//! An event, the changes that can be asked of it, and the audit of its books.
+//! An event: its settings and its counters.
 
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use serde_with::rust::{double_option, unwrap_or_skip};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Capacity, Count, HoldSeconds, Quantity, Refusal, Text};
+/// The strategy under which [`super::apply`] takes the tickets itself.
+pub const ENGINE: &str = "batch";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     pub id: Uuid,
     pub name: String,
@@ -18,144 +21,104 @@ pub struct Event {
     pub sold: i64,
     /// Tickets in held orders.
     pub held: i64,
+    /// Orders on the waiting list.
+    pub waiting: i64,
     pub strategy: String,
     #[schema(required)]
     pub max_per_buyer: Option<i64>,
     pub hold_seconds: i64,
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub window: Window,
+    pub types: Vec<TicketType>,
     /// Advances with every change to the stock or the settings.
     pub version: i64,
-    /// The latest fencing token that a lock holder claimed.
+    /// The latest fencing token.
     pub fence: i64,
+    /// A fingerprint of the settings, which a write sends along to prove that it knew them.
+    #[serde(default, skip_serializing)]
+    #[schema(ignore)]
+    pub terms: i64,
 }
 
-#[derive(Debug, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewEvent {
-    #[schema(value_type = String, min_length = 1, max_length = 255, pattern = "^[^\\x00]*$", example = "Spring concert")]
-    pub name: Text,
-    #[schema(value_type = i64, minimum = 0, maximum = 1_000_000_000, example = 100)]
-    pub capacity: Capacity,
-    /// A name from `GET /strategies`. The default is `batch`.
-    #[schema(example = "batch")]
-    pub strategy: Option<String>,
-    /// How many held and confirmed tickets one buyer may have. The default is no limit.
-    #[schema(value_type = Option<i64>, minimum = 1, maximum = 1_000_000_000, example = 4)]
-    pub max_per_buyer: Option<Quantity>,
-    /// How long a hold lasts. The default is 600.
-    #[schema(value_type = Option<i64>, minimum = 1, maximum = 2_592_000, example = 600)]
-    pub hold_seconds: Option<HoldSeconds>,
-}
-
-impl NewEvent {
-    pub fn into_event(self, id: Uuid, strategy: &str) -> Event {
-        Event {
-            id,
-            name: self.name.into_inner().to_string(),
-            capacity: self.capacity.get(),
-            remaining: self.capacity.get(),
-            sold: 0,
-            held: 0,
-            strategy: strategy.into(),
-            max_per_buyer: self.max_per_buyer.map(Count::get),
-            hold_seconds: self.hold_seconds.map_or(600, Count::get),
-            version: 0,
-            fence: 0,
-        }
-    }
-}
-
-/// Fields that are left out stay as they are.
-#[derive(Debug, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct EventChange {
-    #[serde(default, deserialize_with = "unwrap_or_skip::deserialize")]
-    #[schema(value_type = String, min_length = 1, max_length = 255, pattern = "^[^\\x00]*$")]
-    pub name: Option<Text>,
-    #[serde(default, deserialize_with = "unwrap_or_skip::deserialize")]
-    #[schema(value_type = i64, minimum = 0, maximum = 1_000_000_000)]
-    pub capacity: Option<Capacity>,
-    #[serde(default, deserialize_with = "unwrap_or_skip::deserialize")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TicketType {
     #[schema(value_type = String)]
-    pub strategy: Option<String>,
-    /// Null removes the limit.
-    #[serde(default, deserialize_with = "double_option::deserialize")]
-    #[schema(value_type = Option<i64>, minimum = 1, maximum = 1_000_000_000)]
-    pub max_per_buyer: Option<Option<Quantity>>,
-    #[serde(default, deserialize_with = "unwrap_or_skip::deserialize")]
-    #[schema(value_type = i64, minimum = 1, maximum = 2_592_000)]
-    pub hold_seconds: Option<HoldSeconds>,
-}
-
-impl EventChange {
-    pub fn apply(self, event: Event) -> Result<Event, Refusal> {
-        let taken = event.sold + event.held;
-        let capacity = match self.capacity.map(Count::get) {
-            Some(capacity) if capacity < taken => return Err(Refusal::CapacityTooLow { taken }),
-            asked => asked.unwrap_or(event.capacity),
-        };
-        Ok(Event {
-            name: self.name.map_or(event.name, |name| name.into_inner().to_string()),
-            capacity,
-            remaining: event.remaining + capacity - event.capacity,
-            strategy: self.strategy.unwrap_or(event.strategy),
-            max_per_buyer: self
-                .max_per_buyer
-                .map_or(event.max_per_buyer, |limit| limit.map(Count::get)),
-            hold_seconds: self.hold_seconds.map_or(event.hold_seconds, Count::get),
-            version: event.version + 1,
-            ..event
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Correct,
-    /// The orders hold more tickets than exist.
-    Oversold,
-    /// A buyer was refused while tickets were left. Only a load test can see this.
-    Undersold,
-    /// An acknowledged order is not stored. Only a load test can see this.
-    Lost,
-    /// The counters, the orders and the answers disagree in some other way.
-    Inconsistent,
-}
-
-impl std::fmt::Display for Verdict {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// An event's counters against its orders. `sold` and `held` are counted from the orders.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Audit {
-    pub event_id: Uuid,
-    pub verdict: Verdict,
-    pub capacity: i64,
-    pub remaining: i64,
-    pub held: i64,
+    pub name: Arc<str>,
+    /// Null if only the event's capacity limits it.
+    #[schema(required)]
+    pub capacity: Option<i64>,
+    /// Whether its tickets are numbered seats.
+    pub seated: bool,
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub window: Window,
     pub sold: i64,
-    /// Tickets beyond the capacity.
-    pub oversold: i64,
-    /// remaining + held + sold - capacity, which is 0 in sound books.
-    pub drift: i64,
-    pub orders: i64,
+    pub held: i64,
+    /// How many can still be bought, within the type's capacity and the event's.
+    #[serde(default)]
+    pub remaining: i64,
 }
 
-impl Audit {
-    pub fn of(event: &Event, sold: i64, held: i64, orders: i64) -> Self {
-        let oversold = (sold + held - event.capacity).max(0);
-        let drift = event.remaining + held + sold - event.capacity;
-        let verdict = if oversold > 0 {
-            Verdict::Oversold
-        } else if drift != 0 || (sold, held) != (event.sold, event.held) {
-            Verdict::Inconsistent
-        } else {
-            Verdict::Correct
-        };
-        let Event { id: event_id, capacity, remaining, .. } = *event;
-        Self { event_id, verdict, capacity, remaining, held, sold, oversold, drift, orders }
+/// When new orders are taken, by the database's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Window {
+    #[schema(required)]
+    pub opens_at: Option<DateTime<Utc>>,
+    #[schema(required)]
+    pub closes_at: Option<DateTime<Utc>>,
+}
+
+impl Window {
+    pub fn has_closed(self, now: DateTime<Utc>) -> bool {
+        self.closes_at.is_some_and(|closes_at| closes_at <= now)
+    }
+
+    pub fn is_open(self, now: DateTime<Utc>) -> bool {
+        self.opens_at.is_none_or(|opens_at| opens_at <= now) && !self.has_closed(now)
+    }
+
+    /// The time in which both are open.
+    pub fn and(self, other: Self) -> Self {
+        let closes_at = self.closes_at.into_iter().chain(other.closes_at).min();
+        Self { opens_at: self.opens_at.max(other.opens_at), closes_at }
+    }
+}
+
+impl Event {
+    /// The same as `remaining`, unless an unsafe strategy has corrupted that.
+    pub fn available(&self) -> i64 {
+        self.remaining.min(self.capacity - self.sold - self.held).max(0)
+    }
+
+    pub fn available_of(&self, kind: &TicketType) -> i64 {
+        let own = kind.capacity.map_or(i64::MAX, |capacity| capacity - kind.sold - kind.held);
+        own.clamp(0, self.available())
+    }
+
+    pub fn ticket_type(&self, name: &str) -> Option<&TicketType> {
+        self.types.iter().find(|kind| &*kind.name == name)
+    }
+
+    pub fn is_seated(&self) -> bool {
+        self.types.iter().any(|kind| kind.seated)
+    }
+
+    /// What the event has that the one-at-a-time strategies cannot sell.
+    pub fn needs_engine_for(&self) -> Option<&'static str> {
+        let features = [
+            (!self.types.is_empty(), "ticket types"),
+            (self.window != Window::default(), "a sale window"),
+            (self.waiting > 0, "a waiting list"),
+        ];
+        features.into_iter().find(|(has, _)| *has).map(|(_, feature)| feature)
+    }
+
+    /// The event as clients see it.
+    pub fn shown(mut self) -> Self {
+        for index in 0..self.types.len() {
+            self.types[index].remaining = self.available_of(&self.types[index]);
+        }
+        self
     }
 }

@@ -2,7 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
-use serde::{Deserialize, Deserializer, de};
+use chrono::{DateTime, Datelike, Utc};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub type Capacity = Count<0, 1_000_000_000>;
 pub type Quantity = Count<1, 1_000_000_000>;
@@ -10,7 +11,7 @@ pub type Quantity = Count<1, 1_000_000_000>;
 pub type HoldSeconds = Count<1, 2_592_000>;
 
 /// A whole number from `MIN` to `MAX`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Count<const MIN: i64, const MAX: i64>(i64);
 
 impl<const MIN: i64, const MAX: i64> Count<MIN, MAX> {
@@ -53,13 +54,21 @@ impl<const MIN: i64, const MAX: i64> de::Visitor<'_> for Count<MIN, MAX> {
 }
 
 /// From 1 to 255 characters that Postgres can store. It is kept exactly as sent.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Text(Arc<str>);
 
 impl Text {
     pub fn into_inner(self) -> Arc<str> {
         self.0
+    }
+}
+
+impl std::ops::Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
     }
 }
 
@@ -83,5 +92,29 @@ impl TryFrom<String> for Text {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+/// An instant in RFC 3339, cut to the microseconds that Postgres keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Time(DateTime<Utc>);
+
+impl Time {
+    pub fn get(self) -> DateTime<Utc> {
+        self.0
+    }
+}
+
+impl TryFrom<String> for Time {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let time: DateTime<Utc> = (text.trim().parse())
+            .map_err(|_| "must be a time with its zone, like 2030-05-01T10:00:00+02:00")?;
+        DateTime::from_timestamp_micros(time.timestamp_micros())
+            .filter(|time| (1970..=9999).contains(&time.year()))
+            .map(Self)
+            .ok_or("must be in the years 1970 to 9999")
     }
 }

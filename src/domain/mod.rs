@@ -1,17 +1,37 @@
 //! The business: its types, and its rules as pure functions. Nothing here does I/O.
+//!
+//! Start at [`apply`]. It turns an event's [`Books`] and some [`Command`]s into writes and answers.
 
-mod decide;
+mod apply;
+mod audit;
+mod books;
+mod change;
+mod command;
 mod event;
+mod expectation;
+mod goods;
+mod hall;
 mod input;
 mod order;
 mod order_id;
 mod refusal;
-mod settle;
+mod rules;
+mod seating;
+mod settings;
 
-pub use decide::{Answer, Books, Decision, Stock, decide};
-pub use event::{Audit, Event, EventChange, NewEvent, Verdict};
-pub use input::{Capacity, Count, HoldSeconds, Quantity, Text};
-pub use order::{Kind, Order, Request, Status};
-pub use order_id::{buyers_ids, order_id};
+pub use apply::{Applied, Write, answer_without_writing, apply};
+pub use audit::{Audit, Counted, TypeAudit, Verdict};
+pub use books::Books;
+pub use change::{Change, ChangeKind};
+pub use command::{Action, Amendment, Answer, Command, Request};
+pub use event::{ENGINE, Event, TicketType, Window};
+pub use expectation::Expectation;
+pub use goods::{Goods, Item, NewItem};
+pub use hall::{Hall, SeatState};
+pub use input::{Capacity, Count, HoldSeconds, Quantity, Text, Time};
+pub use order::{Kind, Order, Status};
+pub use order_id::{BuyerId, buyers_ids, order_id};
 pub use refusal::Refusal;
-pub use settle::{Action, settle};
+pub use rules::place::new_order;
+pub use seating::{Block, Row, Seating};
+pub use settings::{EventChange, NewEvent, TypeSettings, Types};

@@ -29,8 +29,19 @@ pub fn order_id(event_id: Uuid, buyer: &str, idempotency_key: Option<&str>) -> U
     Builder::from_custom_bytes(id).into_uuid()
 }
 
-/// The ids among which all orders of this order's buyer lie. Another buyer's may too, by chance.
+/// The first half of an order's id, which stands for its buyer when tickets are counted against a
+/// limit. It has 60 bits of the hash, so two buyers of an event do not share one in practice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BuyerId(u64);
+
+impl BuyerId {
+    pub fn of(order_id: Uuid) -> Self {
+        Self(order_id.as_u64_pair().0)
+    }
+}
+
+/// The ids among which all orders of this order's buyer lie.
 pub fn buyers_ids(order_id: Uuid) -> RangeInclusive<Uuid> {
-    let (buyer, _) = order_id.as_u64_pair();
+    let BuyerId(buyer) = BuyerId::of(order_id);
     Uuid::from_u64_pair(buyer, 0)..=Uuid::from_u64_pair(buyer, u64::MAX)
 }

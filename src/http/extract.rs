@@ -1,25 +1,31 @@
-//! Reading requests and writing JSON. axum's own extractors answer in plain text, so these stand
-//! in for them, and name the field that is wrong.
+//! Reading requests. axum's own extractors answer in plain text, so these stand
+//! in for them, and name the field that is wrong. Every route takes one for its query string and one
+//! for its body, so that nothing a client sends is ignored.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     extract::{FromRequest, FromRequestParts, Path, Request},
-    http::{HeaderValue, StatusCode, header::CONTENT_TYPE, request::Parts},
+    http::{HeaderName, HeaderValue, StatusCode, header::CONTENT_TYPE, request::Parts},
     response::Response,
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, de::DeserializeOwned};
+use utoipa::IntoParams;
 
-use super::Problem;
+use super::problem::Problem;
+use crate::domain::Text;
 
-const MAX_BODY: usize = 16 * 1024;
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+pub const MAX_BODY: usize = 16 * 1024;
+/// An event's body has room for its rows.
+pub const MAX_EVENT_BODY: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A JSON object in the request's body.
-pub struct Body<T>(pub T);
+/// A JSON object in the request's body, of up to `LIMIT` bytes.
+pub struct Body<T, const LIMIT: usize = MAX_BODY>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+impl<T: DeserializeOwned, S: Sync, const LIMIT: usize> FromRequest<S> for Body<T, LIMIT> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
@@ -36,17 +42,81 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
                 "Content-Type: must be application/json",
             ));
         }
-        parse(&read_body(request.into_body()).await?).map(Self)
+        parse(&read_body(request.into_body(), LIMIT).await?).map(Self)
     }
 }
 
+/// A JSON object that may be left out. Clients' ways to send nothing are taken under any media type.
+pub struct OptionalBody<T>(pub T);
+
+impl<T: DeserializeOwned + Default, S: Sync> FromRequest<S> for OptionalBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        match read_body(request.into_body(), MAX_BODY).await?.trim_ascii() {
+            b"" | b"null" => Ok(Self(T::default())),
+            bytes => parse(bytes).map(Self),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+pub type NoParams = Params<Nothing>;
+pub type NoBody = OptionalBody<Nothing>;
+
+/// Neither a query string nor a body.
+pub struct NoInput;
+
+impl<S: Sync> FromRequest<S> for NoInput {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let (mut parts, body) = request.into_parts();
+        NoParams::from_request_parts(&mut parts, state).await?;
+        NoBody::from_request(Request::from_parts(parts, body), state).await.map(|_| Self)
+    }
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+pub struct IdempotencyKey {
+    /// Makes the request safe to send again: it then gives what the first one made.
+    #[param(rename = "Idempotency-Key", value_type = Option<String>, nullable = false, min_length = 1, max_length = 255)]
+    pub key: Option<Arc<str>>,
+}
+
+impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let mut sent = parts.headers.get_all(IDEMPOTENCY_KEY).into_iter();
+        let key = sent.next().map(|key| match str::from_utf8(key.as_bytes()) {
+            _ if sent.any(|other| other != key) => Err("was sent twice, with two values".into()),
+            Ok(key) => key.parse::<Text>(),
+            Err(_) => Err("must be UTF-8".into()),
+        });
+        let key =
+            key.transpose().map_err(|cause| Problem::invalid_field("Idempotency-Key", cause))?;
+        Ok(Self { key: key.map(Text::into_inner) })
+    }
+}
+
+/// Marks the answer to a request whose key had been used for it already.
+pub fn replayed(mut response: Response) -> Response {
+    response.headers_mut().insert("idempotent-replayed", HeaderValue::from_static("true"));
+    response
+}
+
 /// Reads a body within the limits of size and time.
-pub async fn read_body(body: axum::body::Body) -> Result<bytes::Bytes, Problem> {
+pub async fn read_body(body: axum::body::Body, limit: usize) -> Result<bytes::Bytes, Problem> {
     let (status, cause) =
-        match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
+        match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
             Ok(Ok(body)) => return Ok(body.to_bytes()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                (StatusCode::PAYLOAD_TOO_LARGE, format!("is larger than {MAX_BODY} bytes"))
+                (StatusCode::PAYLOAD_TOO_LARGE, format!("is larger than {limit} bytes"))
             }
             Ok(Err(error)) => (StatusCode::BAD_REQUEST, format!("cannot be read: {error}")),
             Err(_) => {
@@ -106,13 +176,4 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Ids<T> 
         path.map(|Path(ids)| Self(ids))
             .map_err(|_| Problem::not_found("the path has a malformed id; ids are UUIDs"))
     }
-}
-
-pub fn json(status: StatusCode, media_type: &'static str, value: &impl Serialize) -> Response {
-    let mut body = Vec::with_capacity(320);
-    serde_json::to_writer(&mut body, value).expect("the API's types are plain data");
-    let mut response = Response::new(body.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
-    response
 }

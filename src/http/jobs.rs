@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_with::rust::{double_option, unwrap_or_skip};
 use utoipa::ToSchema;
 
-use super::{Body, Problem, Shared, access::Admin, extract::Ids};
+use super::{
+    Body, Problem, Shared,
+    access::Admin,
+    extract::{Ids, NoInput, NoParams},
+};
 use crate::{
     domain::Text,
     fault::Fault,
@@ -35,6 +39,7 @@ pub struct JobList {
 /// Fields that are left out stay as they are.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(example = json!({"paused": false}))]
 pub struct Placement {
     /// The name of the only instance that may run the job. Null unpins it.
     #[serde(default, deserialize_with = "double_option::deserialize")]
@@ -61,7 +66,11 @@ async fn describe(db: &mut Db, job: &Job) -> Result<JobInfo, Fault> {
 /// List the jobs, with their schedules and latest runs
 #[utoipa::path(get, path = "/jobs", operation_id = "list_jobs", tag = "operations", security(("admin" = [])),
     responses((status = 200, description = "The jobs", body = JobList)))]
-pub async fn list(_: Admin, State(app): State<Shared>) -> Result<Json<JobList>, Problem> {
+pub async fn list(
+    _: Admin,
+    State(app): State<Shared>,
+    _: NoInput,
+) -> Result<Json<JobList>, Problem> {
     let (mut db, mut items) = (app.store().reads.get().await?, Vec::new());
     for job in &app.jobs {
         items.push(describe(&mut db, job).await?);
@@ -75,6 +84,7 @@ pub async fn list(_: Admin, State(app): State<Shared>) -> Result<Json<JobList>, 
     responses((status = 200, description = "The job as it is now", body = JobInfo)))]
 pub async fn place(
     _: Admin,
+    _: NoParams,
     State(app): State<Shared>,
     Ids(name): Ids<String>,
     Body(placement): Body<Placement>,

@@ -1,13 +1,19 @@
 //! The REST API. Routes and their OpenAPI description come from one registration.
 
 mod access;
+mod changes;
+mod csv;
 mod events;
 mod extract;
+mod follow_ups;
 mod jobs;
+mod json;
 mod openapi;
+mod order_lists;
 mod orders;
 mod page;
 mod problem;
+mod seats;
 mod server;
 mod status;
 pub mod stepping;
@@ -19,16 +25,19 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 pub use access::Tokens;
-pub use extract::{Body, Params, read_body};
+pub use changes::{Changes, Feeds};
+pub use extract::{Body, MAX_BODY, MAX_EVENT_BODY, Params, read_body};
 pub use page::Page;
 pub use problem::Problem;
+pub use seats::{SeatRow, SeatRows};
 pub use server::{Front, bind};
 pub use status::StrategyInfo;
 
-use crate::{jobs::Job, sales::Sales, store::Store};
+use crate::{jobs::Job, store::Store, strategy::Sales};
 
 pub struct App {
     pub sales: Sales,
+    pub feeds: Feeds,
     pub tokens: Tokens,
     pub instance: HeaderValue,
     pub jobs: Vec<Job>,
@@ -46,13 +55,16 @@ type Shared = Arc<App>;
 pub fn router(app: App) -> Router {
     let (mut router, api) = OpenApiRouter::with_openapi(openapi::heading())
         .routes(routes!(events::create, events::list))
-        .routes(routes!(events::get, events::change))
+        .routes(routes!(events::get, events::change, events::delete))
+        .routes(routes!(seats::get))
         .routes(routes!(orders::purchase))
         .routes(routes!(orders::hold))
-        .routes(routes!(orders::list))
-        .routes(routes!(orders::get))
-        .routes(routes!(orders::confirm))
-        .routes(routes!(orders::cancel))
+        .routes(routes!(orders::join_waitlist))
+        .routes(routes!(order_lists::list))
+        .routes(routes!(order_lists::get, follow_ups::amend))
+        .routes(routes!(follow_ups::confirm))
+        .routes(routes!(follow_ups::cancel))
+        .routes(routes!(changes::list))
         .routes(routes!(events::audit))
         .routes(routes!(jobs::list))
         .routes(routes!(jobs::place))

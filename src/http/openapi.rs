@@ -1,5 +1,6 @@
 //! The parts of the OpenAPI description that no single route states.
 
+use axum::http::StatusCode;
 use serde_json::{Value, json};
 use utoipa::{
     PartialSchema,
@@ -67,13 +68,14 @@ fn members(object: &mut Value) -> impl Iterator<Item = &mut Value> {
 fn describe_common_errors(api: &mut OpenApi) {
     api.components.get_or_insert_default().schemas.insert("Problem".into(), Problem::schema());
     for (path, item) in &mut api.paths.paths {
-        for operation in [&mut item.get, &mut item.post, &mut item.patch].into_iter().flatten() {
+        for operation in
+            [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+        {
             let (has_body, is_guarded) =
                 (operation.request_body.is_some(), operation.security.is_some());
-            let has_input = has_body || operation.parameters.is_some();
             let responses = &mut operation.responses.responses;
             let common = [
-                ("400", has_input, "`invalid_request`: the request cannot be parsed"),
+                ("400", true, "`invalid_request`: the request cannot be parsed"),
                 ("401", is_guarded, "`unauthorized`: the token is missing or wrong"),
                 (
                     "403",
@@ -86,21 +88,32 @@ fn describe_common_errors(api: &mut OpenApi) {
                 ("415", has_body, "`invalid_request`: the body is not application/json"),
                 (
                     "422",
-                    has_input,
+                    true,
                     "`invalid_request`, `idempotency_mismatch` or `strategy_unavailable`",
                 ),
                 (
                     "503",
                     true,
-                    "`busy` or `unavailable`: nothing changed. `outcome_unknown`: send it again.",
+                    "`busy` or `unavailable`: nothing changed. `outcome_unknown`: it may have been \
+                     done. Send it again only if the answer has `Retry-After`.",
                 ),
             ];
-            let body = || Content::new(Some(Ref::from_schema_name("Problem")));
-            for (status, _, description) in common.into_iter().filter(|(_, applies, _)| *applies) {
-                let response =
-                    ResponseBuilder::new().description(description).content(MEDIA_TYPE, body());
-                responses.insert(status.into(), response.build().into());
+            let own = responses.get("409").map(|own| json!(own)["description"].take());
+            let own = own.as_ref().and_then(Value::as_str).map(|text| ("409", true, text));
+            let all = common.into_iter().chain(own).filter(|(_, applies, _)| *applies);
+            for (status, _, description) in all {
+                let mut body = Content::new(Some(Ref::from_schema_name("Problem")));
+                body.example = example(status, description);
+                let response = ResponseBuilder::new().description(description);
+                responses.insert(status.into(), response.content(MEDIA_TYPE, body).build().into());
             }
         }
     }
+}
+
+/// An error with this status, and the first code that its description names.
+fn example(status: &str, description: &str) -> Option<Value> {
+    let (status, code) = (status.parse::<StatusCode>().ok()?, description.split('`').nth(1)?);
+    let (title, detail) = (status.canonical_reason(), "the cause, in words");
+    Some(json!({"title": title, "status": status.as_u16(), "code": code, "detail": detail}))
 }

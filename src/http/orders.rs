@@ -1,9 +1,8 @@
-//! Routes for buying, holding, confirming, cancelling and reading orders.
+//! Routes that make an order: buying, holding and joining the waiting list.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use axum::{
-    Json,
     extract::{FromRequestParts, State},
     http::{HeaderName, HeaderValue, StatusCode, request::Parts},
     response::{IntoResponse, Response},
@@ -14,35 +13,38 @@ use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::{
-    App, Body, Page, Params, Problem, Shared,
-    access::{Admin, Seller},
-    extract::{Ids, json},
-    page::PageParams,
+    App, Body, Params, Problem, Shared,
+    access::Seller,
+    extract::{IdempotencyKey, Ids, replayed},
+    json::json,
 };
 use crate::{
-    domain::{Action, Answer, Count, Kind, Order, Quantity, Refusal, Request, Text, order_id},
+    domain::{Answer, Goods, Kind, NewItem, Order, Quantity, Request, Text},
     fault::Fault,
-    store::{events, orders},
 };
 
-const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
-const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 const STRATEGY: HeaderName = HeaderName::from_static("x-strategy");
 const INSTANCE: HeaderName = HeaderName::from_static("x-instance");
 const RETRIES: HeaderName = HeaderName::from_static("x-retries");
 const FENCE_REFUSALS: HeaderName = HeaderName::from_static("x-fence-refusals");
 
+/// An order is all or nothing.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(example = json!({"buyer": "buyer-1", "quantity": 1}))]
 pub struct NewOrder {
     /// Your own id for the buyer, compared exactly.
-    #[schema(value_type = String, min_length = 1, max_length = 255, pattern = "^[^\\x00]*$", example = "buyer-1")]
+    #[schema(value_type = String, min_length = 1, max_length = 255, pattern = "^[^\\x00]*$")]
     buyer: Text,
-    /// The default is 1. An order is all or nothing.
+    /// For an event without types. The default is 1.
     // Null is refused: it is what JavaScript sends for a number that it failed to read.
     #[serde(default, deserialize_with = "unwrap_or_skip::deserialize")]
-    #[schema(value_type = i64, minimum = 1, maximum = 1_000_000_000, example = 1)]
+    #[schema(value_type = i64, minimum = 1, maximum = 1_000_000_000)]
     quantity: Option<Quantity>,
+    /// For an event with types.
+    #[serde(default, deserialize_with = "unwrap_or_skip::deserialize")]
+    #[schema(value_type = Vec<NewItem>, min_items = 1, max_items = 100)]
+    items: Option<Vec<NewItem>>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -53,14 +55,9 @@ struct SaleParams {
     strategy: Option<String>,
 }
 
-/// All of a purchase or hold that is not in its body.
-#[derive(IntoParams)]
-#[into_params(parameter_in = Header)]
+/// All of a new order that is not in its body.
 pub struct SaleHead {
-    /// Makes the request safe to send again: the same buyer and key give the same order.
-    #[param(rename = "Idempotency-Key", value_type = Option<String>, nullable = false, min_length = 1, max_length = 255)]
     idempotency_key: Option<Arc<str>>,
-    #[param(ignore, value_type = String)]
     strategy: Option<&'static str>,
 }
 
@@ -84,72 +81,82 @@ impl FromRequestParts<Shared> for SaleHead {
             }
             Some(name) => Some(app.usable_strategy(&name)?),
         };
-        let parse = |key: &HeaderValue| {
-            str::from_utf8(key.as_bytes()).map_err(|_| "must be UTF-8")?.parse::<Text>()
-        };
-        let key = parts.headers.get(IDEMPOTENCY_KEY).map(parse).transpose();
-        let key = key.map_err(|cause| Problem::invalid_field("Idempotency-Key", cause))?;
-        Ok(Self { idempotency_key: key.map(Text::into_inner), strategy })
+        let idempotency_key = IdempotencyKey::from_request_parts(parts, app).await?.key;
+        Ok(Self { idempotency_key, strategy })
     }
 }
 
 /// Buy tickets
 #[utoipa::path(post, path = "/events/{id}/purchases", tag = "orders", security(("sales" = []), ("admin" = [])),
-    params(("id" = Uuid, Path), SaleParams, SaleHead), request_body = NewOrder,
+    params(("id" = Uuid, Path), SaleParams, IdempotencyKey), request_body = NewOrder,
     responses(
         (status = 201, description = "The order, committed. A replay has `Idempotent-Replayed: true`.", body = Order),
-        (status = 409, description = "`sold_out` or `buyer_limit`", body = Problem, content_type = "application/problem+json")))]
+        (status = 409, description = "`sold_out`, `buyer_limit`, `not_on_sale`, `seat_taken` or `not_together`")))]
 pub async fn purchase(
     State(app): State<Shared>,
     head: SaleHead,
     Ids(id): Ids<Uuid>,
     Body(new): Body<NewOrder>,
-) -> Response {
+) -> Result<Response, Problem> {
     sell(&app, id, Kind::Purchase, head, new).await
 }
 
 /// Reserve tickets until they are confirmed, cancelled or expire
 #[utoipa::path(post, path = "/events/{id}/holds", tag = "orders", security(("sales" = []), ("admin" = [])),
-    params(("id" = Uuid, Path), SaleParams, SaleHead), request_body = NewOrder,
+    params(("id" = Uuid, Path), SaleParams, IdempotencyKey), request_body = NewOrder,
     responses(
         (status = 201, description = "The order, committed. A replay has `Idempotent-Replayed: true`.", body = Order),
-        (status = 409, description = "`sold_out` or `buyer_limit`", body = Problem, content_type = "application/problem+json")))]
+        (status = 409, description = "`sold_out`, `buyer_limit`, `not_on_sale`, `seat_taken` or `not_together`")))]
 pub async fn hold(
     State(app): State<Shared>,
     head: SaleHead,
     Ids(id): Ids<Uuid>,
     Body(new): Body<NewOrder>,
-) -> Response {
+) -> Result<Response, Problem> {
     sell(&app, id, Kind::Hold, head, new).await
 }
 
-async fn sell(app: &App, event_id: Uuid, kind: Kind, head: SaleHead, new: NewOrder) -> Response {
-    let buyer = new.buyer.into_inner();
-    let request = Request {
-        event_id,
-        order_id: order_id(event_id, &buyer, head.idempotency_key.as_deref()),
-        kind,
-        buyer,
-        quantity: new.quantity.map_or(1, Count::get),
-        idempotency_key: head.idempotency_key,
-        strategy: head.strategy,
-    };
-    let (sale, outcome) = app.sales.sell(request).await;
+/// Wait for tickets; the order becomes a hold when they come free
+#[utoipa::path(post, path = "/events/{id}/waitlist", tag = "orders", security(("sales" = []), ("admin" = [])),
+    params(("id" = Uuid, Path), SaleParams, IdempotencyKey), request_body = NewOrder,
+    responses(
+        (status = 201, description = "The order: `waiting`, or `held` if the tickets are there", body = Order),
+        (status = 409, description = "`buyer_limit` or `not_on_sale`")))]
+pub async fn join_waitlist(
+    State(app): State<Shared>,
+    head: SaleHead,
+    Ids(id): Ids<Uuid>,
+    Body(new): Body<NewOrder>,
+) -> Result<Response, Problem> {
+    sell(&app, id, Kind::Waitlist, head, new).await
+}
 
-    let replayed = matches!(outcome, Ok(Answer::Replayed(_)));
-    let mut response = match outcome {
-        Ok(Answer::Placed(order) | Answer::Replayed(order)) => {
-            json(StatusCode::CREATED, "application/json", &order.shown())
+async fn sell(
+    app: &App,
+    event_id: Uuid,
+    kind: Kind,
+    head: SaleHead,
+    new: NewOrder,
+) -> Result<Response, Problem> {
+    let goods = Goods::parse(new.quantity, new.items)?.unwrap_or(Goods::counted(1));
+    let request = Request::new(event_id, kind, new.buyer.into_inner(), goods, head.idempotency_key);
+    let (sale, reply) = app.sales.sell(Request { strategy: head.strategy, ..request }).await;
+
+    let created = |order: Order| json(StatusCode::CREATED, "application/json", &order.shown());
+    let mut response = match reply {
+        Ok(Answer::Placed(order)) => created(order),
+        Ok(Answer::Replayed(order)) => replayed(created(order)),
+        Err(fault @ Fault::Unknown(_)) => {
+            let Request { order_id, idempotency_key, .. } = &sale.request;
+            let path = format!("/events/{event_id}/orders/{order_id}");
+            Problem::maybe_created(fault, *order_id, path, idempotency_key.is_some())
+                .into_response()
         }
-        Ok(Answer::Refused(refusal)) => Problem::from(refusal).into_response(),
-        Err(fault) => Problem::from(fault).into_response(),
+        reply => Problem::from(reply).into_response(),
     };
     let headers = response.headers_mut();
     headers.insert(STRATEGY, HeaderValue::from_static(sale.strategy));
     headers.insert(INSTANCE, app.instance.clone());
-    if replayed {
-        headers.insert(REPLAYED, HeaderValue::from_static("true"));
-    }
     for (name, count) in
         [(RETRIES, sale.retries.load(Relaxed)), (FENCE_REFUSALS, sale.fence_refusals.load(Relaxed))]
     {
@@ -157,61 +164,5 @@ async fn sell(app: &App, event_id: Uuid, kind: Kind, head: SaleHead, new: NewOrd
             headers.insert(name, count.into());
         }
     }
-    response
-}
-
-/// Turn a hold into a sale; doing so again changes nothing
-#[utoipa::path(post, path = "/events/{id}/orders/{order}/confirm", tag = "orders", security(("sales" = []), ("admin" = [])),
-    params(("id" = Uuid, Path), ("order" = Uuid, Path)),
-    responses(
-        (status = 200, description = "The order, confirmed", body = Order),
-        (status = 409, description = "`hold_expired` or `order_cancelled`", body = Problem, content_type = "application/problem+json")))]
-pub async fn confirm(
-    _: Seller,
-    State(app): State<Shared>,
-    Ids((id, order)): Ids<(Uuid, Uuid)>,
-) -> Result<Json<Order>, Problem> {
-    Ok(Json(app.sales.settle(id, order, Action::Confirm).await??.shown()))
-}
-
-/// Put an order's tickets back on sale; doing so again changes nothing
-#[utoipa::path(post, path = "/events/{id}/orders/{order}/cancel", tag = "orders", security(("sales" = []), ("admin" = [])),
-    params(("id" = Uuid, Path), ("order" = Uuid, Path)),
-    responses((status = 200, description = "The order, cancelled or already expired", body = Order)))]
-pub async fn cancel(
-    _: Seller,
-    State(app): State<Shared>,
-    Ids((id, order)): Ids<(Uuid, Uuid)>,
-) -> Result<Json<Order>, Problem> {
-    Ok(Json(app.sales.settle(id, order, Action::Cancel).await??.shown()))
-}
-
-/// Read an order
-#[utoipa::path(get, path = "/events/{id}/orders/{order}", operation_id = "get_order", tag = "orders",
-    security(("sales" = []), ("admin" = [])), params(("id" = Uuid, Path), ("order" = Uuid, Path)),
-    responses((status = 200, description = "The order", body = Order)))]
-pub async fn get(
-    _: Seller,
-    State(app): State<Shared>,
-    Ids(ids): Ids<(Uuid, Uuid)>,
-) -> Result<Json<Order>, Problem> {
-    let found = orders::find(&mut app.store().reads.get().await?, &[ids]).await?.pop();
-    Ok(Json(found.ok_or(Refusal::NoSuchOrder)?.order.shown()))
-}
-
-/// List an event's orders, by id
-#[utoipa::path(get, path = "/events/{id}/orders", operation_id = "list_orders", tag = "orders", security(("admin" = [])),
-    params(("id" = Uuid, Path), PageParams), responses((status = 200, description = "A page of orders", body = Page<Order>)))]
-pub async fn list(
-    _: Admin,
-    State(app): State<Shared>,
-    Ids(id): Ids<Uuid>,
-    Params(paging): Params<PageParams>,
-) -> Result<Json<Page<Order>>, Problem> {
-    let mut db = app.store().reads.get().await?;
-    let found = orders::page(&mut db, id, paging.after(), paging.rows_to_read()).await?;
-    if found.is_empty() {
-        events::get(&mut db, id).await?;
-    }
-    Ok(Json(paging.page(found.into_iter().map(Order::shown).collect(), |order| order.id)))
+    Ok(response)
 }

@@ -13,9 +13,9 @@ use crate::domain::Count;
 pub struct PageParams {
     /// The default is 100.
     #[param(value_type = Option<i64>, minimum = 1, maximum = 1000)]
-    limit: Option<Count<1, 1000>>,
+    pub(super) limit: Option<Count<1, 1000>>,
     /// The `next` of the page before.
-    after: Option<Uuid>,
+    pub(super) after: Option<Uuid>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -1,13 +1,23 @@
 //! Every error as `application/problem+json` (RFC 9457), with a stable `code`.
 
+use std::sync::Arc;
+
 use axum::{
     http::{HeaderValue, Method, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use serde_with::rust::double_option;
 use utoipa::ToSchema;
+use uuid::Uuid;
 
-use crate::{domain::Refusal, fault::Fault};
+use super::json::json;
+use crate::{
+    domain::{Answer, Refusal},
+    engine::Reply,
+    fault::Fault,
+};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -18,13 +28,47 @@ pub struct Problem {
     pub title: Text,
     pub status: u16,
     /// Stable, for programs.
-    #[schema(value_type = String, example = "sold_out")]
+    #[schema(value_type = String)]
     pub code: Text,
     /// The cause and the field, for people.
     pub detail: String,
     /// With `sold_out`: how many tickets are left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remaining: Option<i64>,
+    #[serde(flatten)]
+    #[schema(inline, value_type = Particulars)]
+    pub particulars: Box<Particulars>,
+}
+
+/// The fields that only some codes have.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Particulars {
+    /// With `sold_out`, `not_on_sale` and `not_together`: the type, if it is the cause.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub ticket_type: Option<Arc<str>>,
+    /// With `seat_taken`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<String>)]
+    pub seats: Vec<Arc<str>>,
+    /// With `not_on_sale`.
+    #[serde(with = "double_option", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<DateTime<Utc>>)]
+    pub opens_at: Option<Option<DateTime<Utc>>>,
+    /// With `not_on_sale`.
+    #[serde(with = "double_option", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<DateTime<Utc>>)]
+    pub closes_at: Option<Option<DateTime<Utc>>>,
+    /// With `outcome_unknown`: the id of the order or event, if it was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Uuid>,
+    /// With `outcome_unknown`: the path at which to look for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
+    /// Whether sending the request again could do its work twice.
+    #[serde(skip)]
+    forbids_retry: bool,
 }
 
 type Text = std::borrow::Cow<'static, str>;
@@ -38,6 +82,27 @@ impl Problem {
             code: code.into(),
             detail: detail.to_string(),
             remaining: None,
+            particulars: Box::default(),
+        }
+    }
+
+    /// For [`Fault::Unknown`] on a request that makes something. Only a key makes a retry safe.
+    pub fn maybe_created(fault: Fault, id: Uuid, location: String, has_key: bool) -> Self {
+        let advice = match has_key {
+            true => "send it again with the same Idempotency-Key".into(),
+            false => format!(
+                "it had no Idempotency-Key, so a second request could make a second one: GET {location} tells"
+            ),
+        };
+        let (id, location, forbids_retry) = (Some(id), Some(location), !has_key);
+        Self {
+            particulars: Box::new(Particulars {
+                id,
+                location,
+                forbids_retry,
+                ..Default::default()
+            }),
+            ..Self::new(StatusCode::SERVICE_UNAVAILABLE, fault.code(), format!("{fault}; {advice}"))
         }
     }
 
@@ -60,13 +125,39 @@ impl Problem {
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        let (status, remaining) = match refusal {
-            Refusal::SoldOut { remaining } => (StatusCode::CONFLICT, Some(remaining)),
-            Refusal::KeyMismatch => (StatusCode::UNPROCESSABLE_ENTITY, None),
-            Refusal::NoSuchOrder => (StatusCode::NOT_FOUND, None),
-            _ => (StatusCode::CONFLICT, None),
+        let status = match refusal {
+            Refusal::KeyMismatch | Refusal::NeedsEngine(_) | Refusal::Invalid(_) => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
+            Refusal::NoSuchOrder => StatusCode::NOT_FOUND,
+            _ => StatusCode::CONFLICT,
         };
-        Self { remaining, ..Self::new(status, refusal.code(), refusal) }
+        let mut problem = Self::new(status, refusal.code(), &refusal);
+        let more = &mut *problem.particulars;
+        match refusal {
+            Refusal::SoldOut { remaining, ticket_type } => {
+                (problem.remaining, more.ticket_type) = (Some(remaining), ticket_type);
+            }
+            Refusal::NotOnSale { window, ticket_type } => {
+                (more.opens_at, more.closes_at) = (Some(window.opens_at), Some(window.closes_at));
+                more.ticket_type = ticket_type;
+            }
+            Refusal::NotTogether { ticket_type, .. } => more.ticket_type = Some(ticket_type),
+            Refusal::SeatTaken { seats } => more.seats = seats,
+            _ => {}
+        }
+        problem
+    }
+}
+
+/// For a reply that is not the success that its route looks for.
+impl From<Reply> for Problem {
+    fn from(reply: Reply) -> Self {
+        match reply {
+            Ok(Answer::Refused(refusal)) => refusal.into(),
+            Err(fault) => fault.into(),
+            Ok(answer) => unreachable!("{answer:?} answers another kind of command"),
+        }
     }
 }
 
@@ -75,10 +166,7 @@ impl From<Fault> for Problem {
         let (status, advice) = match fault {
             Fault::NoSuchEvent => (StatusCode::NOT_FOUND, ""),
             Fault::StrategyUnavailable(_) => (StatusCode::UNPROCESSABLE_ENTITY, ""),
-            Fault::Unknown(_) => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "; retry, with the same Idempotency-Key if it had one",
-            ),
+            Fault::Unknown(_) => (StatusCode::SERVICE_UNAVAILABLE, "; it is safe to send again"),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "; nothing was changed"),
         };
         Self::new(status, fault.code(), format_args!("{fault}{advice}"))
@@ -88,7 +176,7 @@ impl From<Fault> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = super::extract::json(status, MEDIA_TYPE, &self);
+        let mut response = json(status, MEDIA_TYPE, &self);
         match status {
             StatusCode::UNAUTHORIZED => {
                 response
@@ -96,7 +184,11 @@ impl IntoResponse for Problem {
                     .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             }
             StatusCode::SERVICE_UNAVAILABLE => {
-                response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+                if !self.particulars.forbids_retry {
+                    response
+                        .headers_mut()
+                        .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+                }
                 response.extensions_mut().insert(self); // for the log
             }
             _ => {}

@@ -6,7 +6,7 @@ use axum::{Json, extract::State, http::header::CONTENT_TYPE, response::IntoRespo
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Problem, Shared, access::Admin};
+use super::{Problem, Shared, access::Admin, extract::NoInput};
 use crate::{
     fault::Fault,
     strategy::{self, Safety},
@@ -36,12 +36,14 @@ pub struct Health {
     instance: String,
     /// Whether the instance was started with `--lab`.
     lab: bool,
+    /// How many of one event's buyers it lets into a strategy other than `batch` at once.
+    contenders: usize,
 }
 
 /// List the strategies
 #[utoipa::path(get, path = "/strategies", tag = "operations",
     responses((status = 200, description = "Every strategy", body = Vec<StrategyInfo>)))]
-pub async fn strategies(State(app): State<Shared>) -> Json<Vec<StrategyInfo>> {
+pub async fn strategies(State(app): State<Shared>, _: NoInput) -> Json<Vec<StrategyInfo>> {
     let describe = |strategy: &&strategy::Strategy| {
         let reason = app.sales.check_available(strategy).err().map(|fault| fault.to_string());
         StrategyInfo {
@@ -60,7 +62,7 @@ pub async fn strategies(State(app): State<Shared>) -> Json<Vec<StrategyInfo>> {
 /// Read this instance's Prometheus metrics
 #[utoipa::path(get, path = "/metrics", tag = "operations", security(("admin" = [])),
     responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text")))]
-pub async fn metrics(_: Admin, State(app): State<Shared>) -> impl IntoResponse {
+pub async fn metrics(_: Admin, State(app): State<Shared>, _: NoInput) -> impl IntoResponse {
     let metrics = &app.sales.shop.metrics;
     let strategies: Vec<_> = strategy::ALL.iter().map(|strategy| strategy.name).collect();
     metrics.declare(&strategies, &app.jobs.iter().map(|job| job.name).collect::<Vec<_>>());
@@ -83,17 +85,18 @@ pub async fn metrics(_: Admin, State(app): State<Shared>) -> impl IntoResponse {
 
 /// Check that the process is alive
 #[utoipa::path(get, path = "/healthz", tag = "operations", responses((status = 200, description = "It is", body = Health)))]
-pub async fn healthz(State(app): State<Shared>) -> Json<Health> {
+pub async fn healthz(State(app): State<Shared>, _: NoInput) -> Json<Health> {
     Json(Health {
         status: "ok",
         instance: String::from_utf8_lossy(app.instance.as_bytes()).into(),
         lab: app.sales.lab,
+        contenders: app.sales.limits.contenders,
     })
 }
 
 /// Check that Postgres answers, and takes writes
 #[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = 200, description = "It does", body = Health)))]
-pub async fn readyz(State(app): State<Shared>) -> Result<Json<Health>, Problem> {
+pub async fn readyz(State(app): State<Shared>, _: NoInput) -> Result<Json<Health>, Problem> {
     let writable = "SELECT WHERE NOT current_setting('transaction_read_only')::bool";
     let ask = async { app.store().control.get().await?.read(writable, &[]).await };
     let answered = tokio::time::timeout(READY_TIMEOUT, ask).await;
@@ -101,5 +104,5 @@ pub async fn readyz(State(app): State<Shared>) -> Result<Json<Health>, Problem> 
     if rows.is_empty() {
         return Err(Fault::Unavailable("Postgres is read-only".into()).into());
     }
-    Ok(healthz(State(app)).await)
+    Ok(healthz(State(app), NoInput).await)
 }

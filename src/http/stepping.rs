@@ -8,18 +8,24 @@ use axum::{
     extract::State,
     routing::{get, post},
 };
+use chrono::DateTime;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{task::AbortHandle, time::timeout};
 use uuid::Uuid;
 
-use super::{App, Body, Problem, Shared, access::Admin, extract::Ids};
+use super::{
+    App, Body, Problem, Shared,
+    access::Admin,
+    extract::{Ids, NoInput, NoParams},
+};
 use crate::{
     backends::LockKind,
-    domain::{Answer, Kind, Request, order_id},
+    domain::{Answer, Goods, Kind, Request, Text},
+    engine::Reply,
     fault::Fault,
-    pause::{Point, Progress, Step, Stepper},
-    strategy::{self, Sale, SellFn, lock_name},
+    store::events,
+    strategy::{self, Point, Progress, Sale, Sales, SellFn, Step, Stepper, lock_name},
 };
 
 /// A stepped buyer has no deadline but this one, after which it is dropped with all that it holds.
@@ -65,6 +71,8 @@ pub struct BuyerState {
     pub step: Step,
     /// It is inside a statement that waits for a lock, and goes on by itself when that is free.
     pub waits_in_postgres: bool,
+    /// As far as the buyer knows.
+    pub holds_a_lock: bool,
     /// The owner value of the distributed lock that it last took.
     pub lock_owner: Option<String>,
     /// Once answered: `sold`, or the code of the error.
@@ -87,6 +95,7 @@ pub(super) fn router() -> Router<Shared> {
 
 async fn start(
     _: Admin,
+    _: NoParams,
     State(app): State<Shared>,
     Body(new): Body<NewBuyer>,
 ) -> Result<Json<BuyerState>, Problem> {
@@ -97,21 +106,23 @@ async fn start(
             (name, strategy::find(name).map_err(Fault::StrategyUnavailable)?.sell)
         }
     };
-    let buyer: crate::domain::Text =
-        new.buyer.parse().map_err(|cause| Problem::invalid_field("buyer", cause))?;
-    let id = order_id(new.event_id, &new.buyer, None);
-    let request = Request {
-        event_id: new.event_id,
-        order_id: id,
-        kind: Kind::Purchase,
-        buyer: buyer.into_inner(),
-        quantity: 1,
-        idempotency_key: None,
-        strategy: Some(name),
-    };
+    let buyer: Text = new.buyer.parse().map_err(|cause| Problem::invalid_field("buyer", cause))?;
+    let request =
+        Request::new(new.event_id, Kind::Purchase, buyer.into_inner(), Goods::counted(1), None);
+    let (id, request) = (request.order_id, Request { strategy: Some(name), ..request });
+
+    // The instance has seen the event before, as it would have in a real sale.
+    let event = events::get(&mut app.store().reads.get().await?, new.event_id).await?;
+    if let Some(feature) = event.needs_engine_for() {
+        let cause = format!("an event with {feature} cannot be stepped");
+        return Err(Problem::invalid_field("event_id", cause));
+    }
+    let cache = &app.sales.shop.engine.cache;
+    cache.remember(event, DateTime::UNIX_EPOCH, None);
     let stepper = Arc::new(Stepper::new(new.lease.map(|lease| lease.min(LIFETIME))));
     let sale = Sale {
         stepper: Some(stepper.clone()),
+        known: cache.event(new.event_id),
         ..Sale::new(app.sales.shop.clone(), request, name, LIFETIME)
     };
     {
@@ -125,10 +136,11 @@ async fn start(
     settled(&app, id).await
 }
 
-async fn live(app: Shared, sale: Sale, sell: SellFn, stepper: Arc<Stepper>) {
+async fn live(app: Shared, mut sale: Sale, sell: SellFn, stepper: Arc<Stepper>) {
     let buy = async {
-        sale.pause(|| Step::new(Point::Arrived, "", "I want one ticket")).await;
-        stepper.progress.send_replace(Progress::Finished(sale.run(sell).await));
+        stepper.pause(Point::Arrived, "I want one ticket").await;
+        let reply = Sales::sell_with(sell, &mut sale).await;
+        stepper.progress.send_replace(Progress::Finished(Box::new(reply)));
         std::future::pending::<()>().await;
     };
     timeout(LIFETIME, buy).await.ok();
@@ -139,6 +151,7 @@ async fn look(
     _: Admin,
     State(app): State<Shared>,
     Ids(id): Ids<Uuid>,
+    _: NoInput,
 ) -> Result<Json<BuyerState>, Problem> {
     settled(&app, id).await
 }
@@ -147,6 +160,7 @@ async fn step(
     _: Admin,
     State(app): State<Shared>,
     Ids(id): Ids<Uuid>,
+    _: NoInput,
 ) -> Result<Json<BuyerState>, Problem> {
     app.stepped.get(id)?.resume();
     settled(&app, id).await
@@ -157,6 +171,7 @@ async fn end_lease(
     _: Admin,
     State(app): State<Shared>,
     Ids(id): Ids<Uuid>,
+    _: NoInput,
 ) -> Result<Json<bool>, Problem> {
     let lock = app.stepped.get(id)?.lock.lock().clone();
     Ok(Json(match lock {
@@ -166,7 +181,12 @@ async fn end_lease(
 }
 
 /// Dropping the buyer's task rolls its transaction back and releases its locks.
-async fn abandon(_: Admin, State(app): State<Shared>, Ids(id): Ids<Uuid>) -> Json<bool> {
+async fn abandon(
+    _: Admin,
+    State(app): State<Shared>,
+    Ids(id): Ids<Uuid>,
+    _: NoInput,
+) -> Json<bool> {
     Json(app.stepped.buyers.lock().remove(&id).map(|(_, task)| task.abort()).is_some())
 }
 
@@ -174,6 +194,7 @@ async fn holder(
     _: Admin,
     State(app): State<Shared>,
     Ids((kind, event)): Ids<(LockKind, Uuid)>,
+    _: NoInput,
 ) -> Result<Json<Holder>, Problem> {
     let locks = app.sales.shop.backends.locks(kind)?;
     Ok(Json(Holder {
@@ -191,15 +212,12 @@ async fn settled(app: &App, id: Uuid) -> Result<Json<BuyerState>, Problem> {
             let now = progress.borrow_and_update().clone();
             match now {
                 Progress::Paused(step) => return Ok((step, false, None)),
-                Progress::Finished(outcome) => return Ok(answered(outcome)),
+                Progress::Finished(reply) => return Ok(answered(&stepper, *reply)),
                 Progress::Running
                     if timeout(Duration::from_millis(2), progress.changed()).await.is_ok() => {}
                 Progress::Running if is_blocked(app, &stepper).await? => {
-                    return Ok((
-                        Step::new(Point::Blocked, "", "Postgres makes me wait for a lock"),
-                        true,
-                        None,
-                    ));
+                    let step = stepper.step(Point::Blocked, "Postgres makes me wait for a lock");
+                    return Ok((step, true, None));
                 }
                 Progress::Running => {}
             }
@@ -210,16 +228,23 @@ async fn settled(app: &App, id: Uuid) -> Result<Json<BuyerState>, Problem> {
         .unwrap_or(Err(Fault::Busy("the buyer's next pause point")));
     let (step, waits_in_postgres, outcome) = waited?;
     let lock_owner = stepper.lock.lock().as_ref().map(|(_, claim)| claim.owner.clone());
-    Ok(Json(BuyerState { id, step, waits_in_postgres, lock_owner, outcome }))
+    Ok(Json(BuyerState {
+        id,
+        step,
+        waits_in_postgres,
+        holds_a_lock: stepper.holds_a_lock(),
+        lock_owner,
+        outcome,
+    }))
 }
 
-fn answered(outcome: Result<Answer, Fault>) -> (Step, bool, Option<String>) {
-    let (code, belief) = match outcome {
-        Ok(Answer::Placed(_) | Answer::Replayed(_)) => ("sold", "I have a ticket".into()),
+fn answered(stepper: &Stepper, reply: Reply) -> (Step, bool, Option<String>) {
+    let (code, belief) = match reply {
         Ok(Answer::Refused(refusal)) => (refusal.code(), format!("I was refused ({refusal})")),
+        Ok(_) => ("sold", "I have a ticket".into()),
         Err(fault) => (fault.code(), format!("I failed ({fault})")),
     };
-    (Step::new(Point::Answered, "", belief), false, Some(code.into()))
+    (stepper.step(Point::Answered, belief), false, Some(code.into()))
 }
 
 async fn is_blocked(app: &App, stepper: &Stepper) -> Result<bool, Fault> {

@@ -1,63 +1,57 @@
-//! Puts the tickets of overdue holds back on sale.
+//! Finds the overdue holds, and has the engine put their tickets back on sale.
 
 use std::time::Duration;
 
-use uuid::Uuid;
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
-    backends::Backends,
+    domain::{Action, Answer, Command, Status},
     fault::Fault,
-    store::{Store, events, orders},
+    store::orders,
+    strategy::Shop,
 };
 
-/// Holds per transaction: few enough that sales get the event's row in between.
-const CHUNK: i64 = 10_000;
+/// Holds at a time: few enough that the sales in the same batches hardly notice.
+const CHUNK: i64 = 1000;
 const HALF_A_TICK: Duration = Duration::from_millis(500);
+/// An event that takes longer is left for the next tick, so that it delays no other.
+const PATIENCE: Duration = Duration::from_secs(1);
 
-pub async fn run(backends: &Backends) -> Result<String, Fault> {
-    let store = &backends.store;
-    let mut expired = expire_overdue(store).await?;
+pub async fn run(shop: &Shop) -> Result<String, Fault> {
+    let mut expired = expire_overdue(shop).await?;
     // Cron has no tick shorter than a second. A second pass halves a hold's longest wait.
-    let next = orders::next_expiry(&mut store.batches.get().await?).await?;
+    let next = orders::next_expiry(&mut shop.backends.store.control.get().await?).await?;
     if next.is_some_and(|wait| wait < HALF_A_TICK) {
-        tokio::time::sleep(HALF_A_TICK).await;
-        expired += expire_overdue(store).await?;
+        sleep(HALF_A_TICK).await;
+        expired += expire_overdue(shop).await?;
     }
     Ok(format!("expired {expired} holds"))
 }
 
-async fn expire_overdue(store: &Store) -> Result<i64, Fault> {
-    let (mut expired, mut blocked) = (0, Vec::new());
+async fn expire_overdue(shop: &Shop) -> Result<usize, Fault> {
+    let (mut expired, mut slow_events) = (0, Vec::new());
     loop {
-        let due =
-            orders::events_with_overdue_holds(&mut store.batches.get().await?, &blocked, CHUNK)
-                .await?;
-        // Halve any set of events that cannot be locked, so that a blocked event delays no other.
-        let mut sets = vec![due.as_slice()];
-        let mut more = false;
-        while let Some(set) = sets.pop().filter(|set| !set.is_empty()) {
-            match (expire_chunk(store, set).await, set) {
-                (Ok(count), _) => {
-                    expired += count;
-                    more |= count == CHUNK;
+        let control = &shop.backends.store.control;
+        let due = orders::overdue(&mut control.get().await?, &slow_events, CHUNK).await?;
+        let deadline = Instant::now() + PATIENCE;
+        let expire = |&(event_id, order_id)| {
+            let command = Command::FollowUp { order_id, action: Action::Expire };
+            timeout_at(deadline, shop.engine.submit(event_id, command, deadline))
+        };
+        for (reply, (event_id, _)) in join_all(due.iter().map(expire)).await.into_iter().zip(&due) {
+            match reply {
+                Ok(Ok(Answer::Done(order))) if order.status == Status::Expired => expired += 1,
+                Ok(Ok(_)) => {}
+                Err(_) | Ok(Err(Fault::Busy(_) | Fault::NoSuchEvent)) => {
+                    slow_events.push(*event_id)
                 }
-                (Err(Fault::Busy(_)), [event]) => blocked.push(*event),
-                (Err(Fault::Busy(_)), _) => sets.extend(set.chunks(set.len().div_ceil(2))),
-                (Err(fault), _) => return Err(fault),
+                Ok(Err(fault)) => return Err(fault),
             }
-            more |= set.len() < due.len() || blocked.contains(&set[0]);
         }
-        if !more {
+        slow_events.dedup();
+        if due.len() < CHUNK as usize {
             return Ok(expired);
         }
     }
-}
-
-async fn expire_chunk(store: &Store, event_ids: &[Uuid]) -> Result<i64, Fault> {
-    let mut db = store.batches.get().await?;
-    db.begin(events::BEGIN_IMPATIENTLY).await?;
-    events::lock(&mut db, event_ids).await?;
-    let expired = orders::expire_holds(&mut db, event_ids, CHUNK).await?;
-    db.commit().await?;
-    Ok(expired)
 }

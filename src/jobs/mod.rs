@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 pub use schedule::{Schedule, a_cron};
 
 use crate::{
-    backends::{Backends, LEASE, LOCK_TIMEOUT},
+    backends::{LEASE, LOCK_TIMEOUT},
     fault::Fault,
     lock::Locks,
     store::{Db, jobs},
@@ -40,7 +40,7 @@ pub struct Job {
     run: Work,
 }
 
-pub type Work = for<'a> fn(&'a Backends) -> BoxFuture<'a, Result<String, Fault>>;
+pub type Work = for<'a> fn(&'a Shop) -> BoxFuture<'a, Result<String, Fault>>;
 
 impl Job {
     pub fn new(name: &'static str, schedule: Schedule, run: Work) -> Self {
@@ -48,11 +48,11 @@ impl Job {
     }
 
     pub fn expire_holds(schedule: Schedule) -> Self {
-        Self::new("expire-holds", schedule, |backends| Box::pin(expire_holds::run(backends)))
+        Self::new("expire-holds", schedule, |shop| Box::pin(expire_holds::run(shop)))
     }
 
     pub fn prewarm_stock(schedule: Schedule) -> Self {
-        Self::new("prewarm-stock", schedule, |backends| Box::pin(prewarm_stock::run(backends)))
+        Self::new("prewarm-stock", schedule, |shop| Box::pin(prewarm_stock::run(shop)))
     }
 
     /// How long its oldest tick with no success has been due, on whichever instance.
@@ -131,7 +131,7 @@ impl Scheduler {
             let result = tokio::select! {
                 biased;
                 () = guard.lost() => Err("stopped, because the job's lock was lost".into()),
-                result = (job.run)(backends) => result.map_err(|fault| fault.to_string()),
+                result = (job.run)(&self.shop) => result.map_err(|fault| fault.to_string()),
             };
             let label = if result.is_ok() { "succeeded" } else { "failed" };
             metrics.job_runs.get_or_create(&[("job_name", job.name), ("result", label)]).inc();

@@ -6,11 +6,15 @@
 use futures_util::future::try_join_all;
 use uuid::Uuid;
 
-use crate::{backends::Backends, fault::Fault, store::events, strategy::redis_gate::Gate};
+use crate::{
+    fault::Fault,
+    store::events,
+    strategy::{Shop, redis_gate},
+};
 
 const PAGE: i64 = 500;
 
-pub async fn run(backends: &Backends) -> Result<String, Fault> {
+pub async fn run(Shop { backends, .. }: &Shop) -> Result<String, Fault> {
     let Ok(redis) = backends.redis() else {
         return Ok("nothing to do: REDIS_URL is not set".into());
     };
@@ -20,10 +24,9 @@ pub async fn run(backends: &Backends) -> Result<String, Fault> {
         let Some(last) = page.last() else {
             return Ok(format!("loaded {loaded} counters"));
         };
-        try_join_all(
-            page.iter()
-                .map(|event| async { Gate::new(redis, event.id).set(event.remaining).await }),
-        )
+        try_join_all(page.iter().map(|event| async {
+            redis.command::<()>(&redis_gate::set(event.id, event.remaining)).await
+        }))
         .await?;
         (after, loaded) = (last.id, loaded + page.len());
     }

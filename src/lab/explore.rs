@@ -13,8 +13,8 @@ use super::{
     stage::{LONG_LEASE, MAX_STEPS, Moment, Stage, tickets_ordered},
 };
 use crate::{
-    pause::Point,
     store::{Patience, Pool},
+    strategy::Point,
     strategy::Strategy,
 };
 
@@ -119,7 +119,8 @@ impl Race {
         strategy: &Strategy,
         with_timeline: bool,
     ) -> anyhow::Result<Self> {
-        let mut stage = Stage::new(&instances[0], "The last ticket", 1, strategy.lock).await?;
+        let mut stage =
+            Stage::new(&instances[0], "The last ticket", 1, strategy.name, strategy.lock).await?;
         for (name, instance) in BUYERS.into_iter().zip([0, instances.len() - 1]) {
             stage.enter(name, &instances[instance], strategy.name, Some(LONG_LEASE)).await?;
         }

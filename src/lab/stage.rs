@@ -16,8 +16,8 @@ use crate::{
     backends::LockKind,
     domain::Event,
     http::stepping::{BuyerState, Holder, NewBuyer},
-    pause::{Point, Step},
     store::Pool,
+    strategy::{Point, Step},
 };
 
 /// A lease that does not run out during a run, however busy the machine is.
@@ -51,8 +51,6 @@ pub struct Actor {
     pub name: String,
     pub state: BuyerState,
     instance: Api,
-    /// It has taken a lock, and as far as it knows still has it.
-    pub believes_it_holds: bool,
 }
 
 impl Actor {
@@ -76,9 +74,12 @@ impl Stage {
         observer: &Api,
         title: &str,
         tickets: u32,
+        strategy: &str,
         lock: Option<LockKind>,
     ) -> anyhow::Result<Self> {
-        let event = observer.post("/events", json!({"name": title, "capacity": tickets})).await?;
+        let event = observer
+            .post("/events", json!({"name": title, "capacity": tickets, "strategy": strategy}))
+            .await?;
         Ok(Self {
             event,
             observer: observer.clone(),
@@ -101,12 +102,7 @@ impl Stage {
             NewBuyer { event_id: self.event.id, buyer: name.into(), seller: seller.into(), lease };
         let state =
             instance.post("/lab/buyers", buyer).await.context("cannot start a stepped buyer")?;
-        self.actors.push(Actor {
-            name: name.into(),
-            state,
-            instance: instance.clone(),
-            believes_it_holds: false,
-        });
+        self.actors.push(Actor { name: name.into(), state, instance: instance.clone() });
         Ok(self.actors.len() - 1)
     }
 
@@ -130,14 +126,7 @@ impl Stage {
             true => buyer.instance.get(&path).await?,
             false => buyer.instance.post(&format!("{path}/step"), ()).await?,
         };
-        let step = &buyer.state.step;
-        buyer.believes_it_holds = match step.point {
-            Point::Locked | Point::Written => true,
-            Point::Released | Point::Answered => false,
-            // A lock in Postgres ends with the transaction.
-            _ => buyer.believes_it_holds && !matches!(&*step.statement, "COMMIT" | "ROLLBACK"),
-        };
-        Ok(step.point)
+        Ok(buyer.point())
     }
 
     /// Adds a line in this actor's column.
@@ -198,7 +187,7 @@ impl Stage {
                     self.observer.get(&format!("/lab/locks/{kind:?}/{}", self.event.id)).await?;
                 names(&|actor| owner.is_some() && actor.state.lock_owner == owner)
             }
-            None => names(&|actor| actor.believes_it_holds),
+            None => names(&|actor| actor.state.holds_a_lock),
         };
         let waiters = names(&|actor| actor.point() == Point::Blocked);
         let (action, belief) = (String::new(), String::new());

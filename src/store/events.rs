@@ -1,66 +1,137 @@
-//! Events: creating, reading, locking, changing and auditing them.
+//! Events: creating and reading them, and writing the settings that `apply` has allowed.
 
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Db, Param, Row};
+use super::{
+    connection::Db,
+    json::all_parsed,
+    param::{Jsonb, Param},
+};
 use crate::{
-    domain::{Audit, Event, EventChange, Refusal},
+    domain::{Event, NewEvent, Types},
     fault::Fault,
 };
 
-/// Always in the order of their ids, so that two transactions cannot deadlock.
-const LOCK: &str = "SELECT FROM events WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE";
+pub enum Created {
+    Now,
+    /// The key made this event earlier.
+    Earlier(Box<Event>),
+    /// The key was used for other settings, or for an event that has been deleted since.
+    KeyInUse,
+}
 
-/// For work on many events, which gives up soon so that one blocked event cannot stall the rest.
-pub const BEGIN_IMPATIENTLY: &str = "BEGIN; SET LOCAL lock_timeout = '100ms'";
+/// `event` is what `new` makes.
+pub async fn create(
+    db: &mut Db,
+    event: &Event,
+    new: &NewEvent,
+    key: Option<&str>,
+) -> Result<Created, Fault> {
+    db.begin("BEGIN").await?;
+    let created = match key {
+        Some(key) => claim_key(db, key, event.id, new).await?,
+        None => Created::Now,
+    };
+    if let Created::Now = created {
+        let insert = "INSERT INTO events (id, name, capacity, remaining, strategy, max_per_buyer,
+                                          hold_seconds, opens_at, closes_at)
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+        db.write(insert, &settings(event)).await?;
+        if let Some(types) = &new.types {
+            replace_types(db, event, types).await?;
+        }
+    }
+    db.commit().await?;
+    Ok(created)
+}
 
-pub async fn create(db: &mut Db, event: &Event) -> Result<(), Fault> {
-    let insert =
-        "INSERT INTO events (id, name, capacity, remaining, strategy, max_per_buyer, hold_seconds)
-                  VALUES ($1, $2, $3, $4, $5, $6, $7)";
-    db.write(insert, &settings(event)[..7]).await.map(drop)
+async fn claim_key(db: &mut Db, key: &str, id: Uuid, new: &NewEvent) -> Result<Created, Fault> {
+    let request = serde_json::to_vec(new).expect("settings are plain data");
+    let hash = Uuid::from_slice(&Sha256::digest(request)[..16]).expect("16 bytes").to_string();
+    // A replay writes too, so that its commit waits for the standby as the first one did.
+    let claim = "INSERT INTO boxoffice_event_keys (idempotency_key, event_id, request_hash)
+                 VALUES ($1, $2, $3)
+                 ON CONFLICT (idempotency_key) DO UPDATE SET idempotency_key = $1
+                 RETURNING event_id, request_hash = $3";
+    let row = db.write(claim, &[&key, &id, &hash]).await?.swap_remove(0);
+    match (row.try_get::<_, Uuid>(0)?, row.try_get(1)?) {
+        (first, _) if first == id => Ok(Created::Now),
+        (first, true) => match get(db, first).await {
+            Err(Fault::NoSuchEvent) => Ok(Created::KeyInUse),
+            found => Ok(Created::Earlier(Box::new(found?))),
+        },
+        (_, false) => Ok(Created::KeyInUse),
+    }
 }
 
 pub async fn get(db: &mut Db, id: Uuid) -> Result<Event, Fault> {
-    let found = db.read("SELECT * FROM events WHERE id = $1", &[&id]).await?;
-    event(found.first().ok_or(Fault::NoSuchEvent)?)
+    let select = "SELECT to_json(e) FROM boxoffice_events e WHERE id = $1";
+    all_parsed(db.read(select, &[&id]).await?)?.pop().ok_or(Fault::NoSuchEvent)
 }
 
 pub async fn page(db: &mut Db, after: Uuid, limit: i64) -> Result<Vec<Event>, Fault> {
-    let select = "SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2";
-    db.read(select, &[&after, &limit]).await?.iter().map(event).collect()
+    let select = "SELECT to_json(e) FROM boxoffice_events e WHERE id > $1 ORDER BY id LIMIT $2";
+    all_parsed(db.read(select, &[&after, &limit]).await?)
 }
 
 /// Like [`page`], for the events that use `redis-gate`.
 pub async fn gated_page(db: &mut Db, after: Uuid, limit: i64) -> Result<Vec<Event>, Fault> {
-    let select =
-        "SELECT * FROM events WHERE strategy = 'redis-gate' AND id > $1 ORDER BY id LIMIT $2";
-    db.read(select, &[&after, &limit]).await?.iter().map(event).collect()
+    let select = "SELECT to_json(e) FROM boxoffice_events e
+                  WHERE strategy = 'redis-gate' AND id > $1 ORDER BY id LIMIT $2";
+    all_parsed(db.read(select, &[&after, &limit]).await?)
 }
 
-pub async fn lock(db: &mut Db, ids: &[Uuid]) -> Result<(), Fault> {
-    db.read(LOCK, &[&ids]).await.map(drop)
+/// The id and the version of those of these events that exist.
+pub async fn versions(db: &mut Db, ids: &[Uuid]) -> Result<Vec<(Uuid, i64)>, Fault> {
+    let rows = db.read("SELECT id, version FROM events WHERE id = ANY($1)", &[&ids]).await?;
+    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
 }
 
-pub async fn change(
-    db: &mut Db,
-    id: Uuid,
-    change: EventChange,
-) -> Result<Result<Event, Refusal>, Fault> {
-    db.begin("BEGIN").await?;
-    lock(db, &[id]).await?;
-    let changed = change.apply(get(db, id).await?);
-    if let Ok(event) = &changed {
-        let update = "UPDATE events SET name = $2, capacity = $3, remaining = $4, strategy = $5,
-                                        max_per_buyer = $6, hold_seconds = $7, version = $8
-                      WHERE id = $1";
-        db.write(update, &settings(event)).await?;
+/// The event's row must be locked.
+pub async fn configure(db: &mut Db, event: &Event, types: Option<&Types>) -> Result<(), Fault> {
+    let update = "UPDATE events
+                  SET name = $2, capacity = $3, remaining = $4, strategy = $5, max_per_buyer = $6,
+                      hold_seconds = $7, opens_at = $8, closes_at = $9,
+                      version = version + 1, revision = revision + 1
+                  WHERE id = $1";
+    db.write(update, &settings(event)).await?;
+    match types {
+        Some(types) => replace_types(db, event, types).await,
+        None => Ok(()),
     }
-    db.commit().await?;
-    Ok(changed)
 }
 
-fn settings(event: &Event) -> [&dyn Param; 8] {
+/// The event's row must be locked.
+pub async fn delete(db: &mut Db, id: Uuid) -> Result<(), Fault> {
+    const ROWS_PER_STATEMENT: i64 = 20_000;
+    let tables = ["orders", "boxoffice_feed", "boxoffice_waiting", "boxoffice_waiting_counts"];
+    for table in tables.into_iter().chain(["boxoffice_types"]) {
+        // In parts, because no statement may take long.
+        let delete = format!(
+            "WITH gone AS (DELETE FROM {table} WHERE ctid = ANY(ARRAY(
+                 SELECT ctid FROM {table} WHERE event_id = $1 LIMIT $2)) RETURNING true)
+             SELECT FROM gone HAVING count(*) = $2"
+        );
+        while !db.write(&delete, &[&id, &ROWS_PER_STATEMENT]).await?.is_empty() {}
+    }
+    db.write("DELETE FROM events WHERE id = $1", &[&id]).await.map(drop)
+}
+
+async fn replace_types(db: &mut Db, event: &Event, types: &Types) -> Result<(), Fault> {
+    db.write("DELETE FROM boxoffice_types WHERE event_id = $1", &[&event.id]).await?;
+    let insert = "
+        INSERT INTO boxoffice_types (event_id, name, position, capacity, sold, held, opens_at,
+                                     closes_at, rows)
+        SELECT $1, name, position, capacity, sold, held, opens_at, closes_at, $3[position]
+        FROM ROWS FROM (jsonb_to_recordset($2) AS (name text, capacity bigint, sold bigint,
+                            held bigint, opens_at timestamptz, closes_at timestamptz))
+             WITH ORDINALITY kind (name, capacity, sold, held, opens_at, closes_at, position)";
+    let rows: Vec<_> = types.settings.iter().map(|kind| kind.rows.as_ref().map(Jsonb)).collect();
+    db.write(insert, &[&event.id, &Jsonb(&event.types), &rows]).await.map(drop)
+}
+
+fn settings(event: &Event) -> [&dyn Param; 9] {
     [
         &event.id,
         &event.name,
@@ -69,40 +140,7 @@ fn settings(event: &Event) -> [&dyn Param; 8] {
         &event.strategy,
         &event.max_per_buyer,
         &event.hold_seconds,
-        &event.version,
+        &event.window.opens_at,
+        &event.window.closes_at,
     ]
-}
-
-fn event(row: &Row) -> Result<Event, Fault> {
-    Ok(Event {
-        id: row.try_get("id")?,
-        name: row.try_get("name")?,
-        capacity: row.try_get("capacity")?,
-        remaining: row.try_get("remaining")?,
-        sold: row.try_get("sold")?,
-        held: row.try_get("held")?,
-        strategy: row.try_get("strategy")?,
-        max_per_buyer: row.try_get("max_per_buyer")?,
-        hold_seconds: row.try_get("hold_seconds")?,
-        version: row.try_get("version")?,
-        fence: row.try_get("fence")?,
-    })
-}
-
-/// Counts the order rows, because a lost update leaves the stock counter looking right. It is
-/// one statement, and so one snapshot, even in the middle of a sale.
-pub async fn audit(db: &mut Db, id: Uuid) -> Result<Audit, Fault> {
-    let select = "
-        SELECT events.*, counted.* FROM events, LATERAL (
-            SELECT coalesce(sum(quantity) FILTER (WHERE status = 'confirmed'), 0)::bigint AS in_confirmed,
-                   coalesce(sum(quantity) FILTER (WHERE status = 'held'), 0)::bigint AS in_held,
-                   count(*) AS orders
-            FROM orders WHERE event_id = events.id
-        ) counted WHERE id = $1";
-    // A bitmap scan visits the orders as they lie on disk, which is not the order of their ids.
-    db.begin("BEGIN; SET LOCAL enable_bitmapscan = on; SET LOCAL enable_indexscan = off").await?;
-    let row = db.read(select, &[&id]).await?.pop().ok_or(Fault::NoSuchEvent)?;
-    db.rollback().await?;
-    let count = |column: &str| row.try_get::<_, i64>(column);
-    Ok(Audit::of(&event(&row)?, count("in_confirmed")?, count("in_held")?, count("orders")?))
 }

@@ -22,9 +22,12 @@ impl Failure {
             return Self::Lost(describe(&error));
         };
         match said.code().code() {
-            // Serialization failure, deadlock, duplicate key, CHECK constraint.
-            "40001" | "40P01" | "23505" | "23514" => {
-                Self::Undone(Fault::Conflict(said.message().into()))
+            // Serialization failure, deadlock.
+            "40001" | "40P01" => Self::Undone(Fault::Conflict(said.message().into())),
+            // A duplicate key, or one of our own checks.
+            "23505" | "BX001" => Self::Undone(Fault::Unexpected(said.message().into())),
+            "23514" if said.constraint().is_some_and(|name| name.starts_with("boxoffice_")) => {
+                Self::Undone(Fault::Unexpected(said.message().into()))
             }
             // Lock timeout; statement timeout or cancel request.
             "55P03" | "57014" => Self::Undone(Fault::Busy("a lock in Postgres")),
@@ -37,7 +40,7 @@ impl Failure {
     pub fn of_commit(error: Error) -> Self {
         let cause = describe(&error);
         match Self::of_statement(error) {
-            conflict @ Self::Undone(Fault::Conflict(_)) => conflict,
+            conflict @ Self::Undone(Fault::Conflict(_) | Fault::Unexpected(_)) => conflict,
             // A cancel request that arrives during the commit can be reported after it.
             Self::Undone(Fault::Busy(_)) => Self::Lost(cause),
             Self::Undone(fault) => Self::Refused(fault),

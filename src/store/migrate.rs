@@ -15,7 +15,15 @@ macro_rules! files {
 }
 
 /// Each file's name and statements. Its version is its place here, from 1.
-const MIGRATIONS: &[(&str, &str)] = files!["0001_locks", "0002_sales", "0003_jobs",];
+const MIGRATIONS: &[(&str, &str)] = files![
+    "0001_locks",
+    "0002_sales",
+    "0003_jobs",
+    "0004_shows_and_feed",
+    "0005_reads",
+    "0006_commit",
+    "0007_place_order",
+];
 
 /// The version that has the lock table, and nothing of the sale.
 pub const LOCK_TABLE_VERSION: i64 = 1;

@@ -1,34 +1,43 @@
 //! Postgres, the only place where stock and orders live.
 
 mod address;
+pub mod audit;
+pub mod books;
 mod cancel;
+pub mod commit;
 mod connection;
+mod details;
 pub mod events;
 mod failure;
+pub mod feed;
+pub mod halls;
 pub mod jobs;
+mod json;
 mod link;
 mod migrate;
 pub mod orders;
 mod param;
 mod pool;
-pub mod sale;
+pub mod waitlist;
 
 use std::sync::Arc;
 
 pub use connection::{Db, Patience};
 pub use link::connect;
 pub use migrate::LOCK_TABLE_VERSION;
-pub use param::{Jsonb, Param, Params};
+pub use param::{Jsonb, Param, Params, spelled};
 pub use pool::Pool;
 pub use tokio_postgres::Row;
+
+pub const ENGINE_CONNECTIONS: usize = 5;
 
 /// One instance's connections. Each kind of work has its own, so that buyers who wait for a lock
 /// cannot starve its holder, the shared batches, readers or the health check.
 #[derive(Clone)]
 pub struct Store {
-    /// Work on one event, which may wait for that event's row.
+    /// The one-at-a-time strategies, whose buyers wait for an event's row.
     pub sales: Pool,
-    /// Batches over many events, which never wait long.
+    /// The engine's lanes.
     pub batches: Pool,
     pub reads: Pool,
     /// Buyers who ask again and again for a row of the lock table.
@@ -48,9 +57,9 @@ impl Store {
         let pool = |size, patience| Pool::to(&address, size, patience);
         let store = Self {
             sales: pool(sale_connections, Patience::Brief)?,
-            batches: pool(4, Patience::Brief)?,
+            batches: pool(ENGINE_CONNECTIONS, Patience::Brief)?,
             reads: pool(3, Patience::Brief)?,
-            lock_waiters: pool(3, Patience::Brief)?,
+            lock_waiters: pool(2, Patience::Brief)?,
             control: pool(3, Patience::Brief)?,
             audits: pool(1, Patience::Long)?,
             stepped: pool(64, Patience::Long)?,

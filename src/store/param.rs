@@ -183,3 +183,17 @@ impl ToSql for Bound<'_> {
 
     to_sql_checked!();
 }
+
+/// The statement with its values in place. It is for people to read, and is never sent.
+pub fn spelled(sql: &str, params: Params<'_>) -> String {
+    let mut pieces = sql.split('$');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
+        let number = piece[..piece.len() - rest.len()].parse::<usize>().ok();
+        match number.and_then(|number| params.get(number.checked_sub(1)?)) {
+            Some(param) => text + &param.literal() + rest,
+            None => text + "$" + piece,
+        }
+    })
+}

@@ -5,27 +5,30 @@
 //! B: lock 4711 ....... waits ........... read 0: sold out
 //! ```
 //!
-//! Choose it when there is no one row to lock. It needs no lease and cannot be released too
-//! early. But it only stops those who ask for it, and a cancellation does not, so the write still
-//! checks the version.
+//! Choose it when there is no one row to lock. It needs no lease and cannot be released too early.
+//! But it stops only those who ask for it, and a cancellation or a revived hold does not. So the write
+//! subtracts, and keeps a floor.
 
-use super::{Outcome, Sale};
-use crate::store::sale::{Statement, write_where};
+use super::{Attempt, Outcome::*, Sale, lock_name};
 
-const LOCK: &str = "SELECT pg_advisory_xact_lock(hashtextextended('boxoffice:event:' || $1, 0))";
-const IF_UNCHANGED: Statement = write_where!("events.version = seen.version");
+const LOCK: &str = "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))";
+const TAKE: &str = "UPDATE events SET remaining = remaining - $2 WHERE id = $1 AND remaining >= $2";
 
-pub async fn sell(sale: &Sale) -> Outcome {
+pub async fn sell(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
     let mut db = sale.connect().await?;
-    loop {
-        db.begin("BEGIN").await?;
-        db.lock(sale, LOCK).await?;
-        let decision = sale.decide(db.read(sale).await?);
-        let written = db.write(&IF_UNCHANGED, &decision).await?;
-        db.commit().await?;
-        if written {
-            return Ok(decision.answer());
+
+    db.begin("BEGIN").await?;
+    db.lock(LOCK, &[&lock_name(event)]).await?;
+    // A statement of its own: one that has waited for the lock sees the row as it was before.
+    let [left] = db.read("SELECT remaining FROM events WHERE id = $1", &[&event]).await?;
+    if left >= quantity {
+        sale.other_work().await;
+        if let Some(order) = db.sell(TAKE, &[&event, &quantity]).await? {
+            db.commit().await?;
+            return Ok(Sold(order));
         }
-        sale.back_off().await?;
     }
+    db.rollback().await?;
+    Ok(SoldOut)
 }

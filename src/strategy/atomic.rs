@@ -2,37 +2,24 @@
 //! first, and then tests its condition against the new row.
 //!
 //! ```text
-//! A: take 1 where remaining >= 1: done, order, commit
-//! B: take 1 where remaining >= 1 ...... waits ........ no row: sold out
+//! A: take 1 where remaining >= 1: done
+//! B: take 1 where remaining >= 1 ... waits ... no row: sold out
 //! ```
 //!
-//! Choose it when the rule fits in a WHERE clause. Replays and buyer limits do not, so they are
-//! checked afterwards, under the row lock that the UPDATE left, and a "no" rolls it back.
+//! The order is stored by the same statement, `WITH taken AS (UPDATE ... RETURNING id) ...`, so a sale
+//! is one round trip and the row's lock never waits for the network. A request that is sent again
+//! breaks the order's primary key, which undoes the UPDATE too.
+//!
+//! Choose it when the rule fits in a WHERE clause. A limit per buyer does not: it costs a read of the
+//! buyer's orders while the row is locked.
 
-use super::{ALWAYS, Outcome, Sale};
+use super::{Attempt, Outcome::*, Sale};
 
-const TAKE: &str =
-    "UPDATE events SET remaining = remaining - $2 WHERE id = $1 AND remaining >= $2 RETURNING true";
+const TAKE: &str = "UPDATE events SET remaining = remaining - $2 WHERE id = $1 AND remaining >= $2";
 
-pub async fn sell(sale: &Sale) -> Outcome {
+pub async fn sell(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
+    sale.other_work().await; // first, as there is no gap to do it in
     let mut db = sale.connect().await?;
-    loop {
-        db.begin("BEGIN").await?;
-        let taken = db.lock(sale, TAKE).await?;
-        let mut books = db.read(sale).await?;
-        if taken {
-            books.stock.remaining += sale.request.quantity; // decide as of before the UPDATE
-        }
-        let decision = sale.decide(books);
-        if taken {
-            db.write(&ALWAYS, &decision).await?; // the order, and the same count once more
-        }
-        db.commit().await?; // with no order written, this rolls back
-
-        // Otherwise tickets came back between the UPDATE and the read.
-        if taken || !decision.sells() {
-            return Ok(decision.answer());
-        }
-        sale.back_off().await?;
-    }
+    Ok(db.sell(TAKE, &[&event, &quantity]).await?.map_or(SoldOut, Sold))
 }

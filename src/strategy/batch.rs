@@ -1,50 +1,26 @@
-//! Buyers who arrive during one commit share the next: one read, one lock and one disk flush for
-//! all of them. They are decided one after the other in memory, and answered after the commit.
+//! Buyers who arrive during one commit share the next. They are decided one after the other in
+//! memory, on the books that the instance expects, and one call to Postgres checks and writes them all:
 //!
-//! ```text
-//! A: arrives .. |                                          | sold
-//!               | read 1, decide A then B, write 0, commit |
-//! B: .. arrives |                                          | sold out
+//! ```sql
+//! SELECT ... FROM events WHERE id = $event FOR NO KEY UPDATE;  -- are $total tickets still left?
+//! INSERT INTO orders SELECT ... FROM $orders;                  -- all whose expectations hold
+//! UPDATE events SET remaining = remaining - $taken WHERE id = $event;
 //! ```
 //!
-//! A batch first tries without a lock, as `optimistic` does, which takes two round trips. If
-//! another instance gets in between, the event's batches lock its row first for a while, as
-//! `row-lock` does. The queues, and that lock, are in `lanes.rs`.
+//! ```text
+//! A: arrives .. |                                             | sold
+//!               | expect 1 left: sell to A, and ask about B;  |
+//! B: .. arrives | one call: lock, check, write, commit, reply | sold out
+//! ```
 //!
-//! Choose it to sell. The flush that limits every other strategy is paid once per batch.
+//! Those statements run inside Postgres, so no lock waits for the network. Whoever was not written is
+//! decided again, on the true books that the call returns.
+//!
+//! Choose it to sell. The disk flush that limits every other strategy is paid once per batch.
 
-use super::{ALWAYS, Outcome, Sale, Session, batching};
-use crate::{
-    domain::{Answer, Decision, Request},
-    fault::Fault,
-    lanes::Replies,
-    store::sale::{Statement, write_where},
-};
+use super::{Attempt, Outcome::*, Sale};
 
-/// Skips a row that is locked, so that one event never makes a batch's other events wait.
-const IF_UNCHANGED_AND_FREE: Statement = write_where!(
-    "events.version = seen.version
-     AND EXISTS (SELECT FROM events free WHERE id = seen.id FOR NO KEY UPDATE SKIP LOCKED)"
-);
-
-pub async fn sell(sale: &Sale) -> Outcome {
-    batching::join_next_batch(sale).await
-}
-
-/// Sells to a whole batch. Each group holds one event's requests.
-pub(super) async fn sell_together(
-    db: &mut Session<'_>,
-    groups: &[&[&Request]],
-) -> Result<Replies<Answer>, Fault> {
-    let rows_are_locked = db.db.in_transaction();
-    let decisions = batching::decide_each(db.read_all(groups).await?, groups);
-    let sales: Vec<&Decision> =
-        decisions.iter().flatten().filter(|decision| decision.sells()).collect();
-
-    let statement = if rows_are_locked { &ALWAYS } else { &IF_UNCHANGED_AND_FREE };
-    let written = db.write_all(statement, &sales).await?;
-    if rows_are_locked {
-        db.commit().await?;
-    }
-    Ok(batching::replies(decisions, groups, written))
+pub async fn sell(sale: &Sale) -> Attempt {
+    sale.other_work().await; // first, as there is no gap to do it in
+    sale.join_next_batch().await.map(Answered) // see engine/round.rs
 }

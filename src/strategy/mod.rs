@@ -1,9 +1,8 @@
-//! The strategies, a file each. All of them read, decide and write. They differ in what guards
-//! the gap between the read and the write.
+//! The strategies, a file each. A file shows the commands that guard the stock, as they would stand
+//! in an app of your own, and can be read alone: where two files say the same, that is on purpose.
 //!
-//! The safe ones are also safe with each other, because every write advances the event's version,
-//! and each of them either holds the row's lock from its read to its commit, or writes only if
-//! the version is unchanged.
+//! Only the bookkeeping is shared. [`Connection::sell`] stores the order in the statement that takes
+//! its tickets, and whatever is not a sale, such as a replay or a refusal, is answered by the engine.
 //!
 //! To add a strategy, write its file and give it an entry in [`ALL`].
 
@@ -11,7 +10,6 @@ mod advisory_lock;
 mod atomic;
 mod batch;
 mod db_lock;
-pub mod fenced;
 mod mutex;
 mod none;
 mod optimistic;
@@ -23,11 +21,15 @@ mod row_lock;
 mod serializable;
 mod zookeeper;
 
-mod batching;
+mod dispatch;
 mod registry;
-mod sale;
-mod session;
+mod shared;
 
+pub use dispatch::{Limits, Sales};
 pub use registry::{ALL, DEFAULT, Safety, Strategy, find};
-pub use sale::{Outcome, Sale, SellFn, Shop, lock_name};
-pub use session::{ALWAYS, Session};
+pub use shared::{
+    connection::Connection,
+    sale::{Attempt, Outcome, Sale, SellFn, lock_name},
+    shop::Shop,
+    stepper::{Point, Progress, Step, Stepper},
+};

@@ -13,17 +13,25 @@ use std::sync::LazyLock;
 
 use tokio::sync::Mutex;
 
-use super::{ALWAYS, Outcome, Sale};
-use crate::per_event::PerEvent;
+use super::{Attempt, Outcome::*, Sale};
+use crate::engine::PerEvent;
 
 static MUTEXES: LazyLock<PerEvent<Mutex<()>>> = LazyLock::new(|| PerEvent::new(Mutex::default));
 
-pub async fn sell(sale: &Sale) -> Outcome {
-    let mutex = MUTEXES.get(sale.event_id());
-    let guard = sale.lock_mutex(&mutex).await?;
+pub async fn sell(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
+    let mutex = MUTEXES.get(event);
+    let lock = sale.lock_mutex(&mutex).await?;
+
     let mut db = sale.connect().await?;
-    let decision = sale.decide(db.read(sale).await?);
-    db.write(&ALWAYS, &decision).await?;
-    sale.unlock_mutex(guard).await;
-    Ok(decision.answer())
+    let [left] = db.read("SELECT remaining FROM events WHERE id = $1", &[&event]).await?;
+    let mut outcome = SoldOut;
+    if left >= quantity {
+        sale.other_work().await;
+        let write = "UPDATE events SET remaining = $2 WHERE id = $1";
+        outcome = db.sell(write, &[&event, &(left - quantity)]).await?.map_or(SoldOut, Sold);
+    }
+
+    sale.unlock_mutex(lock).await;
+    Ok(outcome)
 }

@@ -8,19 +8,24 @@
 //!
 //! Choose it when buyers seldom collide. On one hot event most of the work is thrown away.
 
-use super::{Outcome, Sale};
-use crate::store::sale::{Statement, write_where};
+use super::{Attempt, Outcome::*, Sale};
 
-const IF_UNCHANGED: Statement = write_where!("events.version = seen.version");
+const READ: &str = "SELECT remaining, version FROM events WHERE id = $1";
+const WRITE: &str =
+    "UPDATE events SET remaining = $2, version = version + 1 WHERE id = $1 AND version = $3";
 
-pub async fn sell(sale: &Sale) -> Outcome {
-    // One connection throughout: queueing for another after the read would lose every race.
+pub async fn sell(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
     let mut db = sale.connect().await?;
     loop {
-        let decision = sale.decide(db.read(sale).await?);
-        if db.write(&IF_UNCHANGED, &decision).await? {
-            return Ok(decision.answer());
+        let [left, version] = db.read(READ, &[&event]).await?;
+        if left < quantity {
+            return Ok(SoldOut);
         }
-        sale.back_off().await?;
+        sale.other_work().await;
+        if let Some(order) = db.sell(WRITE, &[&event, &(left - quantity), &version]).await? {
+            return Ok(Sold(order));
+        }
+        sale.count_retry()?; // no row means that someone was faster, and not that it is sold out
     }
 }

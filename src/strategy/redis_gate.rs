@@ -11,72 +11,52 @@
 //!
 //! Choose it when far more buyers come than there are tickets.
 
-use std::sync::LazyLock;
-
-use redis::{Script, cmd};
+use redis::cmd;
 use uuid::Uuid;
 
-use super::{Outcome, Sale, row_lock};
-use crate::{
-    domain::{Answer, Refusal},
-    fault::Fault,
-    lock::RedisLink,
-    pause::{Point, Step},
-};
+use super::{Attempt, Outcome::*, Point, Sale, row_lock};
+use crate::lock::Lua;
 
-pub async fn sell(sale: &Sale) -> Outcome {
-    let gate = Gate::new(sale.shop.backends.redis()?, sale.event_id());
-    let quantity = sale.request.quantity;
+/// Changes nothing if the counter is missing, or would go below zero.
+static ADD: Lua = Lua::new(
+    "add",
+    "local left = tonumber(redis.call('get', KEYS[1]))
+     if not left or left + ARGV[1] < 0 then return 0 end
+     redis.call('incrby', KEYS[1], ARGV[1])
+     return 1",
+);
 
-    let admitted = gate.add(-quantity).await?;
-    let belief =
-        if admitted { "the gate let me through" } else { "the gate is shut, so I ask Postgres" };
-    sale.pause(|| Step::new(Point::Checked, "EVAL: if the counter is high enough, DECRBY", belief))
-        .await;
-    if !admitted {
-        let decision = sale.decide(sale.connect().await?.read(sale).await?);
-        if !decision.sells() {
-            return Ok(decision.answer());
+pub async fn sell(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
+    let (redis, gate, log) = (sale.shop.backends.redis()?, key(event), sale.transcript());
+
+    if redis.eval(&ADD.on(&gate, -quantity), log).await? {
+        sale.pause(Point::Checked, "the gate let me through").await;
+    } else {
+        sale.pause(Point::Checked, "the gate is shut, so I ask Postgres").await;
+        let read = "SELECT remaining FROM events WHERE id = $1";
+        let [left] = sale.connect().await?.read(read, &[&event]).await?;
+        if left < quantity {
+            return Ok(SoldOut);
         }
-        gate.set(decision.remaining).await?;
+        redis.send::<()>(&set(event, left - quantity), log).await?;
     }
 
-    let outcome = row_lock::sell(sale).await;
-    // If these fail the counter is wrong for a while, which is allowed.
-    match outcome {
-        Ok(Answer::Placed(_)) => {}
-        Ok(Answer::Refused(Refusal::SoldOut { remaining })) => drop(gate.set(remaining).await),
-        _ => drop(gate.add(quantity).await),
+    let attempt = row_lock::sell(sale).await;
+    // If one of these fails the counter is wrong for a while, which is allowed.
+    match attempt {
+        Ok(Sold(_)) => {}
+        Ok(_) => drop(redis.send::<()>(cmd("DEL").arg(&gate), log).await),
+        Err(_) => drop(redis.eval::<bool>(&ADD.on(&gate, quantity), log).await),
     }
-    outcome
+    attempt
 }
 
-/// An event's counter. It is forgotten an hour after it was last set.
-pub struct Gate<'a> {
-    redis: &'a RedisLink,
-    key: String,
+/// The counter is forgotten an hour after it was last set.
+pub fn set(event: Uuid, left: i64) -> redis::Cmd {
+    cmd("SET").arg(key(event)).arg(left).arg("EX").arg(3600).clone()
 }
 
-static ADD: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(
-        "local left = tonumber(redis.call('get', KEYS[1]))
-         if not left or left + ARGV[1] < 0 then return 0 end
-         redis.call('incrby', KEYS[1], ARGV[1])
-         return 1",
-    )
-});
-
-impl<'a> Gate<'a> {
-    pub fn new(redis: &'a RedisLink, event_id: Uuid) -> Self {
-        Self { redis, key: format!("boxoffice:gate:{event_id}") }
-    }
-
-    /// False, with nothing changed, if the counter is missing or would go below zero.
-    async fn add(&self, tickets: i64) -> Result<bool, Fault> {
-        Ok(self.redis.script(ADD.key(&self.key).arg(tickets)).await?)
-    }
-
-    pub async fn set(&self, remaining: i64) -> Result<(), Fault> {
-        Ok(self.redis.command(cmd("SET").arg(&self.key).arg(remaining).arg("EX").arg(3600)).await?)
-    }
+fn key(event: Uuid) -> String {
+    format!("boxoffice:gate:{event}")
 }

@@ -10,17 +10,26 @@
 //! be overwritten too. Choose it where a rare second holder only wastes work, such as refilling a
 //! cache.
 
-use super::{ALWAYS, Outcome, Sale};
+use super::{Attempt, Outcome::*, Sale};
 use crate::{
     backends::{LOCK_TIMEOUT, LockKind},
     lock::Lease,
 };
 
-pub async fn sell(sale: &Sale) -> Outcome {
-    let guard = sale.lock(LockKind::RedisSetnx, Lease::Fixed(LOCK_TIMEOUT)).await?;
+pub async fn sell(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
+    // SET name owner NX PX 3000
+    let lock = sale.lock(LockKind::RedisSetnx, Lease::Fixed(LOCK_TIMEOUT)).await?;
+
     let mut db = sale.connect().await?;
-    let decision = sale.decide(db.read(sale).await?);
-    db.write(&ALWAYS, &decision).await?;
-    sale.unlock(guard).await;
-    Ok(decision.answer())
+    let [left] = db.read("SELECT remaining FROM events WHERE id = $1", &[&event]).await?;
+    let mut outcome = SoldOut;
+    if left >= quantity {
+        sale.other_work().await;
+        let write = "UPDATE events SET remaining = $2 WHERE id = $1";
+        outcome = db.sell(write, &[&event, &(left - quantity)]).await?.map_or(SoldOut, Sold);
+    }
+
+    sale.unlock(lock).await; // in Lua: if GET name is still owner, DEL name
+    Ok(outcome)
 }

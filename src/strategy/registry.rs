@@ -3,10 +3,15 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::*;
+use super::{
+    advisory_lock, atomic, batch, db_lock, mutex, none, optimistic, redis_gate, redis_lock,
+    redis_setnx, redlock, row_lock, serializable, shared::sale::SellFn, zookeeper,
+};
 use crate::{
     backends::{LockKind, Server},
     by_name,
+    domain::ENGINE,
+    lock::source::Source,
 };
 
 pub struct Strategy {
@@ -19,6 +24,8 @@ pub struct Strategy {
     /// Where the event's distributed lock lives, if the strategy takes one.
     pub lock: Option<LockKind>,
     pub source: &'static str,
+    /// Whether other work can come between its read and its write. If not, the work comes first.
+    pub has_gap: bool,
     pub sell: SellFn,
 }
 
@@ -51,6 +58,19 @@ impl Strategy {
         self.safety == Safety::Safe
     }
 
+    /// The files behind its own: its lock's commands, or the engine's commit.
+    pub fn further_sources(&self) -> &'static [Source] {
+        match self.lock {
+            Some(kind) => kind.sources(),
+            None if self.name == ENGINE => &ENGINE_SOURCES,
+            None => &[],
+        }
+    }
+
+    const fn without_gap(self) -> Self {
+        Self { has_gap: false, ..self }
+    }
+
     const fn needing(self, needs: Server) -> Self {
         Self { needs, ..self }
     }
@@ -61,7 +81,7 @@ impl Strategy {
 }
 
 macro_rules! strategy {
-    ($name:literal, $module:ident $(+ $shared:ident)?, $safety:ident, $guard:literal, $why:literal) => {
+    ($name:literal, $module:ident, $safety:ident, $guard:literal, $why:literal) => {
         Strategy {
             name: $name,
             guard: $guard,
@@ -69,10 +89,8 @@ macro_rules! strategy {
             why: $why,
             needs: Server::Postgres,
             lock: None,
-            source: concat!(
-                include_str!(concat!(stringify!($module), ".rs")),
-                $("\n", include_str!(concat!(stringify!($shared), ".rs")))?
-            ),
+            source: include_str!(concat!(stringify!($module), ".rs")),
+            has_gap: true,
             sell: |sale| Box::pin($module::sell(sale)),
         }
     };
@@ -80,8 +98,17 @@ macro_rules! strategy {
 
 pub const DEFAULT: &Strategy = &strategy! { "batch", batch, Safe,
     "waiting buyers share one lock and one commit",
-    "Waiting buyers are decided one after the other in memory, and share one guarded write."
-};
+    "Waiting buyers are decided one after the other in memory, and share one checked commit."
+}
+.without_gap();
+
+static ENGINE_SOURCES: [Source; 2] = [
+    Source { path: "src/engine/round.rs", text: include_str!("../engine/round.rs") },
+    Source {
+        path: "migrations/0006_commit.sql",
+        text: include_str!("../../migrations/0006_commit.sql"),
+    },
+];
 
 pub static ALL: &[&Strategy] = &[
     &strategy! { "none", none, Unsafe,
@@ -93,14 +120,14 @@ pub static ALL: &[&Strategy] = &[
         "Each instance has its own mutex, which holds back only that instance's buyers."
     },
     &strategy! { "optimistic", optimistic, Safe,
-        "a version column, and retry with jitter",
+        "a version column, and retry",
         "A write lands only if the version is still the one that was read; losers start again."
     },
     &strategy! { "row-lock", row_lock, Safe,
         "SELECT ... FOR UPDATE",
         "Postgres lets one buyer at a time hold the event's row, from the read to the commit."
     },
-    &strategy! { "redis-lock", redis_lock + fenced, Safe,
+    &strategy! { "redis-lock", redis_lock, Safe,
         "a reentrant Redis lock with a watchdog, fenced",
         "One buyer at a time holds the Redis lock, and Postgres refuses a holder that lost it."
     }
@@ -108,24 +135,25 @@ pub static ALL: &[&Strategy] = &[
     &strategy! { "atomic", atomic, Safe,
         "one conditional UPDATE",
         "The check and the decrement are one statement, so nothing can come between them."
-    },
+    }
+    .without_gap(),
     DEFAULT,
     &strategy! { "redis-setnx", redis_setnx, WithinLease,
         "SET NX PX and a Lua release; no watchdog, no fence",
         "One buyer at a time holds the key, unless a holder stalls for longer than its lease."
     }
     .locking(LockKind::RedisSetnx),
-    &strategy! { "db-lock", db_lock + fenced, Safe,
+    &strategy! { "db-lock", db_lock, Safe,
         "a lock table with owner, hold count and expiry, fenced",
         "One buyer at a time owns the lock's row, and Postgres refuses a holder that lost it."
     }
     .locking(LockKind::Postgres),
-    &strategy! { "redlock", redlock + fenced, Safe,
+    &strategy! { "redlock", redlock, Safe,
         "a majority of independent Redis servers, fenced",
         "Only one buyer can have a majority, and Postgres refuses a holder that lost it."
     }
     .locking(LockKind::Redlock),
-    &strategy! { "zookeeper", zookeeper + fenced, Safe,
+    &strategy! { "zookeeper", zookeeper, Safe,
         "ephemeral sequential nodes, fenced",
         "Buyers queue in ZooKeeper, and Postgres refuses a holder that lost its place."
     }

@@ -9,15 +9,22 @@
 //! data cannot disagree, and a holder that dies is rolled back. Each sale holds the row for
 //! several round trips and a disk flush, which is what limits a hot event.
 
-use super::{ALWAYS, Outcome, Sale};
+use super::{Attempt, Outcome::*, Sale};
 
-pub async fn sell(sale: &Sale) -> Outcome {
+pub async fn sell(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
     let mut db = sale.connect().await?;
+
     db.begin("BEGIN").await?;
-    // FOR UPDATE in its lighter form, which is the lock that an UPDATE itself takes.
-    db.lock(sale, "SELECT FROM events WHERE id = $1 FOR NO KEY UPDATE").await?;
-    let decision = sale.decide(db.read(sale).await?);
-    db.write(&ALWAYS, &decision).await?;
+    let read = "SELECT remaining FROM events WHERE id = $1 FOR UPDATE";
+    let [left] = db.read(read, &[&event]).await?;
+    if left < quantity {
+        db.rollback().await?;
+        return Ok(SoldOut);
+    }
+    sale.other_work().await;
+    let write = "UPDATE events SET remaining = $2 WHERE id = $1";
+    let order = db.sell(write, &[&event, &(left - quantity)]).await?;
     db.commit().await?;
-    Ok(decision.answer())
+    Ok(order.map_or(SoldOut, Sold))
 }

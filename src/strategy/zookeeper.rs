@@ -8,9 +8,25 @@
 //! Choose it when waiters must be served in order and the lock must survive a failover. A frozen
 //! holder's session expires without its knowing, so it still needs the fence.
 
-use super::{Outcome, Sale, fenced};
-use crate::backends::LockKind;
+use super::{Attempt, Outcome::*, Sale};
+use crate::backends::{LEASE, LockKind};
 
-pub async fn sell(sale: &Sale) -> Outcome {
-    fenced::sell(sale, LockKind::Zookeeper).await
+const CLAIM: &str = "UPDATE events SET fence = fence + 1 WHERE id = $1 RETURNING remaining, fence";
+const TAKE: &str = "UPDATE events SET remaining = remaining - $2 WHERE id = $1 AND fence = $3";
+
+pub async fn sell(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
+    // Create an ephemeral sequential node, and watch the one before it until none is
+    let lock = sale.lock(LockKind::Zookeeper, LEASE).await?;
+
+    let mut db = sale.connect().await?;
+    let [left, token] = db.read(CLAIM, &[&event]).await?;
+    let mut outcome = SoldOut;
+    if left >= quantity {
+        sale.other_work().await;
+        outcome = db.sell(TAKE, &[&event, &quantity, &token]).await?.map_or(FencedOff, Sold);
+    }
+
+    sale.unlock(lock).await; // delete the node
+    Ok(outcome)
 }

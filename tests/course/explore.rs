@@ -17,7 +17,8 @@ async fn only_the_unsafe_strategies_have_an_ordering_that_oversells() {
         assert_eq!(found.oversold > 0, is_unsafe, "{found:?}");
         assert_eq!(found.shortest.is_some(), is_unsafe, "{found:?}");
         assert_eq!((found.unsold, found.cut_short), (0, 0), "{found:?}");
-        assert!(found.orderings > 10, "{found:?}");
+        // `atomic` has the fewest: two steps a buyer, which interleave in six ways.
+        assert!(found.orderings >= 6, "{found:?}");
     }
 }
 

@@ -62,7 +62,7 @@ fn a_decrement_goes_below_zero_and_a_lost_update_looks_right() {
 fn each_failure_and_each_fix_happens_for_the_reason_that_it_teaches() {
     // The scenario, the heart of its broken timeline, and that of its fixed one.
     let plots = [
-        ("check-then-decrement", "A:read B:read A:committed", "A:committed B:rejected"),
+        ("check-then-decrement", "A:read B:read A:committed", "A:committed A:answered B:rejected"),
         ("lost-update", "A:written B:blocked A:committed B:written", "B:blocked A:written"),
         ("mutex-two-instances", "A:read B:locked B:read", "A:read B:blocked"),
         (

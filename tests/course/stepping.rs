@@ -7,7 +7,7 @@ use boxoffice::{
         cluster::{Cluster, Plan, Process},
         stage::Stage,
     },
-    pause::Point,
+    strategy::Point,
 };
 use hyper::Method;
 use serde_json::json;
@@ -23,10 +23,10 @@ async fn lab(flags: &str) -> (Cluster, Api) {
 
 /// A holds the event's row, and B waits for it.
 async fn holder_and_waiter(api: &Api) -> (Stage, usize, usize) {
-    let mut stage = Stage::new(api, "Concert", 1, None).await.unwrap();
+    let mut stage = Stage::new(api, "Concert", 1, "row-lock", None).await.unwrap();
     let a = stage.enter("A", api, "row-lock", None).await.unwrap();
     let b = stage.enter("B", api, "row-lock", None).await.unwrap();
-    assert_eq!(stage.step(a).await.unwrap(), Point::Locked);
+    assert_eq!(stage.step(a).await.unwrap(), Point::Read);
     assert_eq!(stage.step(b).await.unwrap(), Point::Blocked);
     (stage, a, b)
 }
@@ -54,7 +54,6 @@ async fn a_stepped_buyer_outlasts_the_deadline_and_the_timeouts_of_postgres() {
 async fn abandoning_a_buyer_frees_its_lock_and_sells_nothing() {
     let (_cluster, api) = lab("--lab").await;
     let (mut stage, a, b) = holder_and_waiter(&api).await;
-    stage.step(a).await.unwrap();
     assert_eq!(stage.step(a).await.unwrap(), Point::Written);
 
     let path = format!("/lab/buyers/{}", stage.actors[a].state.id);
@@ -74,7 +73,7 @@ async fn stepping_needs_a_lab_instance_and_its_admin_token() {
     let admin = Api::new(&anonymous.url(), Some(TOKEN)).unwrap();
     let plain = Plan { flags: Vec::new(), ..cluster.plan.clone() };
     let plain = Process::instance(&plain, "plain", &cluster.addresses()).await.unwrap();
-    let event = Stage::new(&admin, "Concert", 1, None).await.unwrap().event;
+    let event = Stage::new(&admin, "Concert", 1, "row-lock", None).await.unwrap().event;
 
     for (api, seller, status) in [
         (&admin, "lost-update/broken", 200),

@@ -1,7 +1,7 @@
 //! The checker on a sound history, and on each way to spoil it.
 
 use boxoffice::{
-    domain::{Event, Order, Status, Verdict},
+    domain::{Event, Goods, Kind, Order, Request, Status, Verdict, new_order},
     lab::load::check::{Buyer, Findings, Told, check},
 };
 use uuid::Uuid;
@@ -14,16 +14,8 @@ struct History {
 }
 
 fn order(buyer: &str) -> Order {
-    Order {
-        id: Uuid::new_v4(),
-        event_id: Uuid::nil(),
-        buyer: buyer.into(),
-        quantity: 1,
-        status: Status::Confirmed,
-        created_at: Default::default(),
-        expires_at: None,
-        idempotency_key: None,
-    }
+    let request = Request::new(Uuid::nil(), Kind::Purchase, buyer.into(), Goods::counted(1), None);
+    new_order(&request, &Event::default(), Default::default())
 }
 
 fn told_of(order: &Order) -> Told {
@@ -51,7 +43,7 @@ fn sound() -> History {
         max_per_buyer: None,
         hold_seconds: 600,
         version: 2,
-        fence: 0,
+        ..Event::default()
     };
     History { event, added: 0, orders, buyers: buyers.into() }
 }

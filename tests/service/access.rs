@@ -22,8 +22,8 @@ async fn each_route_needs_its_token() {
     let other = format!("/orders/{}", show.hold(0, "ana", 1).await.order().id);
     let (event, buyer) = (json!({"name": "x", "capacity": 100}), json!({"buyer": "ben"}));
     let routes = [
-        ("none", Method::GET, "/events".into(), None),
-        ("none", Method::GET, show.path(""), None),
+        ("sales", Method::GET, "/events".into(), None),
+        ("sales", Method::GET, show.path(""), None),
         ("none", Method::GET, "/strategies".into(), None),
         ("none", Method::GET, "/healthz".into(), None),
         ("none", Method::GET, "/readyz".into(), None),
@@ -34,6 +34,13 @@ async fn each_route_needs_its_token() {
         ("sales", Method::GET, show.path(&order), None),
         ("sales", Method::POST, show.path(&format!("{order}/confirm")), None),
         ("sales", Method::POST, show.path(&format!("{other}/cancel")), None),
+        ("sales", Method::POST, show.path("/waitlist"), Some(&buyer)),
+        ("sales", Method::PATCH, show.path(&order), Some(&json!({"quantity": 1}))),
+        ("sales", Method::GET, show.path("/seats"), None),
+        ("sales", Method::GET, show.path("/orders?buyer=ana"), None),
+        ("admin", Method::GET, show.path("/orders?status=held"), None),
+        ("admin", Method::GET, show.path("/changes"), None),
+        ("admin", Method::DELETE, Show::new(&cluster, "batch", 1).await.path(""), None),
         ("admin", Method::POST, show.path("/purchases?strategy=none"), Some(&buyer)),
         ("admin", Method::POST, "/events".into(), Some(&event)),
         ("admin", Method::PATCH, show.path(""), Some(&event)),

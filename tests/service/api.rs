@@ -50,7 +50,7 @@ async fn every_bad_request_gets_a_problem_that_names_the_cause() {
         ("POST /events/ID/orders/OTHER/cancel", "", 404, "order"),
         ("GET /tickets", "", 404, "/docs"),
         ("GET /docs/missing.js", "", 404, "/docs"),
-        ("DELETE /events/ID", "", 405, "DELETE"),
+        ("PUT /events/ID", "", 405, "PUT"),
         ("POST /openapi.json", "", 405, "POST"),
     ];
     for (line, body, status, cause) in cases {

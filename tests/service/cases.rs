@@ -81,8 +81,8 @@ async fn more_holds_than_one_transaction_takes_all_expire() {
         assert_eq!(show.hold(0, "in time", 1).await.outcome(), "placed");
         let overdue = format!(
             "UPDATE events SET remaining = 0, held = capacity WHERE id = '{0}';
-             INSERT INTO orders (event_id, id, created_at, expires_at, quantity, status, buyer)
-             SELECT '{0}', gen_random_uuid(), now(), now(), 1, 'held', n FROM generate_series(1, 12000) n",
+             INSERT INTO orders (event_id, id, created_at, expires_at, quantity, status, buyer, edits)
+             SELECT '{0}', gen_random_uuid(), now(), now(), 1, 'held', n, 0 FROM generate_series(1, 12000) n",
             show.id
         );
         execute(&mut db, &overdue).await;

@@ -2,11 +2,17 @@
 //! event's row is held until the requests overlap, so no race is left to luck.
 
 use boxoffice::{
-    domain::{Action, Status, Verdict, settle},
+    domain::{
+        Action, Books, Command, Expectation, Goods, Kind, Request, Status, Verdict, Write, apply,
+    },
     lab::{api::Reply, cluster::Cluster},
-    store::{Patience, Pool, orders},
+    store::{
+        Patience, Pool,
+        commit::{Commit, Manner},
+    },
     strategy::Strategy,
 };
+use chrono::Utc;
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -21,6 +27,16 @@ async fn at_once(
     // Behind a distributed lock, only its holder gets as far as the row.
     let overlapping = if strategy.lock.is_some() { 1 } else { 2 };
     HeldRow::lock(cluster, show).await.release_into(overlapping, join_all(requests)).await
+}
+
+/// The engine's own steps with the guard off: no lock on the books, and no check at the commit.
+async fn commit_unchecked(cluster: &Cluster, mut books: Books, command: Command) {
+    let Some(Write::Order(change)) = apply(&mut books, [&command]).writes.pop() else { panic!() };
+    let (changes, mut commit) = ([change], Commit::under_lock(books.now));
+    commit.add(books.event.id, &Expectation::default(), &changes);
+    let pool = Pool::new(&cluster.postgres.url, 1, Patience::Brief).unwrap();
+    let manner = Manner { wait: std::time::Duration::from_secs(2), patient: true, lab: true };
+    commit.send(&mut pool.get().await.unwrap(), manner).await.unwrap();
 }
 
 async fn two_buyers_ask_for_the_last_two(cluster: &Cluster, strategy: &Strategy) -> (Show, String) {
@@ -82,7 +98,14 @@ async fn a_buyer_cannot_race_past_the_limit() {
         let (orders, outcomes) = twenty_keys_against_a_limit_of_one(&cluster, strategy).await;
         assert_eq!((orders, &*outcomes), (1, "19 buyer_limit, 1 placed"));
     }
-    assert!(twenty_keys_against_a_limit_of_one(&cluster, named("none")).await.0 > 1);
+
+    let show = Show::new(&cluster, "batch", 50).await.with(json!({"max_per_buyer": 1})).await;
+    let books = Books::new(show.api(0).event(show.id).await.unwrap(), Utc::now(), None);
+    for _ in 0..2 {
+        let request = Request::new(show.id, Kind::Purchase, "ana".into(), Goods::counted(1), None);
+        commit_unchecked(&cluster, books.clone(), Command::Place(request)).await;
+    }
+    assert_eq!(show.audit().await.orders, 2);
 }
 
 #[tokio::test]
@@ -102,20 +125,21 @@ async fn an_order_confirmed_or_cancelled_twice_at_once_moves_once() {
     }
 }
 
-/// The twin of the test above: the service's own steps, without the lock on the event's row.
+/// The twin of the test above.
 #[tokio::test]
-async fn an_order_settled_twice_without_the_lock_moves_twice() {
+async fn an_order_settled_twice_without_the_check_moves_twice() {
     let cluster = shared().await;
-    let pool = Pool::new(&cluster.postgres.url, 1, Patience::Brief).unwrap();
-    for (action, sold, remaining) in [(Action::Confirm, 40, 0), (Action::Cancel, 0, 40)] {
+    let (confirm, cancel) =
+        (Action::Confirm { revive: false }, Action::Cancel { only_if_held: false });
+    for (action, sold, remaining) in [(confirm, 40, 0), (cancel, 0, 40)] {
         let show = Show::new(&cluster, "batch", 20).await;
-        let ids = [(show.id, show.hold(0, "ana", 20).await.order().id)];
-        let mut db = pool.get().await.unwrap();
-        let first = orders::find(&mut db, &ids).await.unwrap();
-        let second = orders::find(&mut db, &ids).await.unwrap();
-        for mut found in first.into_iter().chain(second) {
-            settle(&mut found.order, action, found.now).unwrap();
-            orders::store_statuses(&mut db, &[(Status::Held, &found.order)]).await.unwrap();
+        let hold = show.hold(0, "ana", 20).await.order();
+        let mut books =
+            Books::new(show.api(0).event(show.id).await.unwrap(), hold.created_at, None);
+        let command = Command::FollowUp { order_id: hold.id, action };
+        books.insert(hold);
+        for _ in 0..2 {
+            commit_unchecked(&cluster, books.clone(), command.clone()).await;
         }
         let event = show.api(0).event(show.id).await.unwrap();
         assert_eq!((event.sold, event.remaining), (sold, remaining));

@@ -107,12 +107,3 @@ async fn a_client_that_hangs_up_strands_no_lock_and_no_ticket() {
         assert_eq!(show.buy(2, "ben", 1).await.outcome(), "placed");
     }
 }
-
-#[tokio::test]
-async fn the_search_for_an_events_strategy_ends_at_the_deadline() {
-    let cluster = start(plan(1, &["--deadline", "300ms"])).await;
-    let show = Show::new(&cluster, "row-lock", 1).await;
-    // This spelling leads to the strategy, whose read then finds another name than its own.
-    execute(&mut connect(&cluster).await, "UPDATE events SET strategy = 'row_lock'").await;
-    assert_eq!(show.buy(0, "ana", 1).await.outcome(), "busy");
-}

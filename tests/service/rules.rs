@@ -1,8 +1,8 @@
-//! Properties of the pure rules, `decide` and `settle`.
+//! Properties of `apply`.
 
 use boxoffice::domain::{
-    Action, Answer, Books, Kind, Order, Refusal, Request, Status, Stock, buyers_ids, decide,
-    order_id, settle,
+    Action, Answer, Books, Command, Event, Goods, Kind, Order, Refusal, Request, Status, apply,
+    buyers_ids, order_id,
 };
 use chrono::{DateTime, TimeDelta};
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
@@ -11,41 +11,41 @@ use uuid::Uuid;
 const HOLD_SECONDS: i64 = 10;
 
 fn books(remaining: i64, max_per_buyer: Option<i64>) -> Books {
-    let stock = Stock {
-        event_id: Uuid::nil(),
+    let event = Event {
+        capacity: remaining,
         remaining,
-        version: 0,
-        fence: 0,
         max_per_buyer,
         hold_seconds: HOLD_SECONDS,
         strategy: "batch".into(),
-        read_at: DateTime::UNIX_EPOCH,
+        ..Event::default()
     };
-    Books { stock, earlier: Vec::new() }
+    Books::new(event, DateTime::UNIX_EPOCH, None)
 }
 
 fn request() -> impl Strategy<Value = Request> {
     let kind = select(vec![Kind::Purchase, Kind::Hold]);
     (kind, select(vec!["a", "b", "c"]), 1..4i64, option::of(select(vec!["x", "y", "z"]))).prop_map(
-        |(kind, buyer, quantity, key)| Request {
-            event_id: Uuid::nil(),
-            order_id: order_id(Uuid::nil(), buyer, key),
-            kind,
-            buyer: buyer.into(),
-            quantity,
-            idempotency_key: key.map(Into::into),
-            strategy: None,
+        |(kind, buyer, quantity, key)| {
+            Request::new(
+                Uuid::nil(),
+                kind,
+                buyer.into(),
+                Goods::counted(quantity),
+                key.map(Into::into),
+            )
         },
     )
 }
 
-/// Decides the requests together, and writes the result into the books.
 fn sell(books: &mut Books, requests: &[Request]) -> Vec<Answer> {
-    let decision = decide(books.clone(), &requests.iter().collect::<Vec<_>>());
-    assert_eq!(decision.sells(), decision.new_orders().count() > 0);
-    books.stock.remaining = decision.remaining;
-    books.earlier.extend(decision.new_orders().cloned());
-    decision.answers
+    let commands: Vec<_> = requests.iter().cloned().map(Command::Place).collect();
+    apply(books, &commands).answers
+}
+
+fn settle(books: &mut Books, order_id: Uuid, action: &Action) -> (Answer, Order) {
+    let answer =
+        apply(books, [&Command::FollowUp { order_id, action: action.clone() }]).answers.remove(0);
+    (answer, books.orders[&order_id].clone())
 }
 
 /// Stored orders are found by these ids, so a change here would make old keys sell again.
@@ -67,7 +67,7 @@ fn an_order_is_never_shown_to_another_request_whose_id_collides() {
         order_id: Uuid::max(),
         kind: Kind::Purchase,
         buyer: buyer.into(),
-        quantity: 1,
+        goods: Goods::counted(1),
         idempotency_key: Some(key.into()),
         strategy: None,
     };
@@ -90,7 +90,7 @@ proptest! {
         let in_batches_of = |size| {
             let mut books = books(stock, limit);
             let answers: Vec<_> = requests.chunks(size).flat_map(|batch| sell(&mut books, batch)).collect();
-            (answers, books.stock.remaining)
+            (answers, books.event.remaining)
         };
         prop_assert_eq!(in_batches_of(size), in_batches_of(1));
     }
@@ -101,15 +101,15 @@ proptest! {
     ) {
         let mut books = books(stock, limit);
         let answers = sell(&mut books, &requests);
-        let left = books.stock.remaining;
+        let left = books.event.remaining;
         prop_assert!(left >= 0);
-        prop_assert_eq!(left + books.earlier.iter().map(|order| order.quantity).sum::<i64>(), stock);
+        prop_assert_eq!(left + books.orders.values().map(|order| order.quantity).sum::<i64>(), stock);
         for (request, answer) in requests.iter().zip(answers) {
-            let own = books.earlier.iter().filter(|order| order.buyer == request.buyer);
+            let own = books.orders.values().filter(|order| order.buyer == request.buyer);
             let room = limit.unwrap_or(i64::MAX) - own.map(|order| order.quantity).sum::<i64>();
             match answer {
-                Answer::Refused(Refusal::SoldOut { .. }) => prop_assert!(request.quantity > left),
-                Answer::Refused(Refusal::BuyerLimit { .. }) => prop_assert!(request.quantity > room),
+                Answer::Refused(Refusal::SoldOut { .. }) => prop_assert!(request.goods.quantity > left),
+                Answer::Refused(Refusal::BuyerLimit { .. }) => prop_assert!(request.goods.quantity > room),
                 _ => prop_assert!(room >= 0),
             }
         }
@@ -125,31 +125,31 @@ proptest! {
         for (first, again) in first.into_iter().zip(sell(&mut books, &requests)) {
             match first {
                 Answer::Placed(order) | Answer::Replayed(order) => prop_assert_eq!(again, Answer::Replayed(order)),
-                Answer::Refused(_) => prop_assert!(matches!(again, Answer::Refused(_))),
+                _ => prop_assert!(matches!(again, Answer::Refused(_))),
             }
         }
     }
 
     #[test]
     fn settling_is_idempotent_and_never_takes_tickets_back(
-        request in request(), steps in vec((select(vec![Action::Confirm, Action::Cancel]), 0..12i64), 1..6),
+        request in request(), steps in vec((any::<bool>(), 0..12i64), 1..6),
     ) {
-        let mut books = books(5, None);
+        let (mut books, id, mut elapsed) = (books(5, None), request.order_id, 0);
         sell(&mut books, &[request]);
-        let (mut order, mut elapsed) = (books.earlier.remove(0), 0);
-        for (action, pause) in steps {
+        for (confirms, pause) in steps {
             elapsed += pause;
-            let (was, now) = (order.status, DateTime::UNIX_EPOCH + TimeDelta::seconds(elapsed));
-            let result = settle(&mut order, action, now);
+            books.now = DateTime::UNIX_EPOCH + TimeDelta::seconds(elapsed);
+            let action = if confirms { Action::Confirm { revive: false } } else { Action::Cancel { only_if_held: false } };
+            let was = books.orders[&id].status;
+            let (answer, order) = settle(&mut books, id, &action);
             let lapsed = was == Status::Expired || (was == Status::Held && elapsed >= HOLD_SECONDS);
             prop_assert_eq!(order.status == Status::Expired, lapsed);
-            let keeps_tickets = action == Action::Confirm && was.has_tickets() && !lapsed;
+            let keeps_tickets = confirms && was.has_tickets() && !lapsed;
             prop_assert_eq!(order.status.has_tickets(), keeps_tickets);
-            prop_assert_eq!(result.is_ok(), keeps_tickets || action == Action::Cancel);
+            prop_assert_eq!(matches!(answer, Answer::Done(_)), keeps_tickets || !confirms);
 
-            let mut again: Order = order.clone();
-            prop_assert_eq!(settle(&mut again, action, now + TimeDelta::days(1)), result);
-            prop_assert_eq!(&again, &order);
+            books.now += TimeDelta::days(1);
+            prop_assert_eq!(settle(&mut books, id, &action), (answer, order));
         }
     }
 }

@@ -1,10 +1,7 @@
 //! The check is one statement and the decrement is another, so a second buyer fits in between.
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts::write_by_hand};
-use crate::{
-    pause::Point,
-    strategy::{Outcome, Sale},
-};
+use super::{Finding, Play, Scenario, Seller, invariant, parts::READ};
+use crate::strategy::{Attempt, Outcome::*, Point, Sale};
 
 pub static SCENARIO: Scenario = Scenario {
     name: "check-then-decrement",
@@ -20,11 +17,15 @@ pub static SCENARIO: Scenario = Scenario {
     story: |play| Box::pin(story(play)),
 };
 
-async fn check_then_decrement(sale: &Sale) -> Outcome {
+async fn check_then_decrement(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
     let mut db = sale.connect().await?;
-    let decision = sale.decide(db.read(sale).await?);
-    write_by_hand(sale, &mut db, &decision, "remaining = remaining - 1", None).await?;
-    Ok(decision.answer())
+    let [left] = db.read(READ, &[&event]).await?;
+    if left < quantity {
+        return Ok(SoldOut);
+    }
+    let take = "UPDATE events SET remaining = remaining - $2 WHERE id = $1";
+    Ok(db.sell(take, &[&event, &quantity]).await?.map_or(SoldOut, Sold))
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {

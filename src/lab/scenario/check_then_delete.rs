@@ -5,8 +5,7 @@ use redis::cmd;
 use super::{Finding, Play, Scenario, Seller, Variant, invariant, parts};
 use crate::{
     backends::{LockKind::RedisSetnx, Server},
-    pause::{Point, Step},
-    strategy::{Outcome, Sale},
+    strategy::{Attempt, Point, Sale},
 };
 
 pub static SCENARIO: Scenario = Scenario {
@@ -23,17 +22,18 @@ pub static SCENARIO: Scenario = Scenario {
     story: |play| Box::pin(story(play)),
 };
 
-async fn get_then_del(sale: &Sale) -> Outcome {
+async fn get_then_del(sale: &Sale) -> Attempt {
     let guard = sale.lock(RedisSetnx, parts::NO_WATCHDOG).await?;
-    let outcome = parts::read_and_write(sale).await;
+    let attempt = parts::read_and_write(sale, &mut sale.connect().await?).await;
 
     let redis = sale.shop.backends.redis()?;
-    let owner: Option<String> = redis.command(cmd("GET").arg(&guard.claim().name)).await?;
+    let owner: Option<String> =
+        redis.send(cmd("GET").arg(&guard.claim().name), sale.transcript()).await?;
     if owner.as_ref() == Some(&guard.claim().owner) {
-        sale.pause(|| Step::new(Point::Checked, "GET lock", "the lock is still mine")).await;
+        sale.pause(Point::Checked, "the lock is still mine").await;
         parts::delete_lock(sale).await?;
     }
-    outcome
+    attempt
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {

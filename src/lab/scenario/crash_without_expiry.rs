@@ -6,8 +6,7 @@ use super::{Finding, Play, Scenario, Seller, invariant, parts};
 use crate::{
     backends::{LockKind::RedisSetnx, Server},
     lock::{Claim, Lease},
-    pause::Point,
-    strategy::{Outcome, Sale, lock_name},
+    strategy::{Attempt, Point, Sale, lock_name},
 };
 
 pub static SCENARIO: Scenario = Scenario {
@@ -24,20 +23,18 @@ pub static SCENARIO: Scenario = Scenario {
     story: |play| Box::pin(story(play)),
 };
 
-async fn lock_with_no_expiry(sale: &Sale) -> Outcome {
+async fn lock_with_no_expiry(sale: &Sale) -> Attempt {
     let redis = sale.shop.backends.redis()?;
     let locks = sale.shop.backends.locks(RedisSetnx)?;
-    let claim = Claim::new(&lock_name(sale.event_id()), Lease::default());
+    let claim = Claim::new(&lock_name(sale.request.event_id), Lease::default());
     sale.stepper.iter().for_each(|it| *it.lock.lock() = Some((locks.clone(), claim.clone())));
 
     let set = cmd("SET").arg(&claim.name).arg(&claim.owner).arg("NX").clone();
-    sale.wait_for("SET lock owner NX", |_| async {
-        Ok(redis.command::<Option<String>>(&set).await?)
-    })
-    .await?;
-    let outcome = parts::read_and_write(sale).await;
+    sale.wait_for(|_| async { Ok(redis.send::<Option<String>>(&set, sale.transcript()).await?) })
+        .await?;
+    let attempt = parts::read_and_write(sale, &mut sale.connect().await?).await;
     parts::delete_lock(sale).await?;
-    outcome
+    attempt
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {

@@ -6,9 +6,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::{Finding, Play, Scenario, Seller, invariant};
 use crate::{
     backends::{LEASE, LockKind::Postgres},
-    pause::{Point, Step},
-    store::{events, jobs},
-    strategy::{Outcome, Sale},
+    store::events,
+    strategy::{Attempt, Point, Sale},
 };
 
 pub static SCENARIO: Scenario = Scenario {
@@ -33,24 +32,22 @@ enum Check {
     ClaimTick,
 }
 
-async fn job(sale: &Sale, check: Check) -> Outcome {
+async fn job(sale: &Sale, check: Check) -> Attempt {
     let guard = sale.lock(Postgres, LEASE).await?;
-    let mut session = sale.connect().await?;
+    let (event, mut db) = (sale.request.event_id, sale.connect().await?);
     let mut is_mine = true;
     if check == Check::ClaimTick {
-        let name = sale.event_id().to_string();
-        is_mine = jobs::claim(&mut session.db, &name, noon(), &sale.request.buyer).await?;
-        let claim = "UPDATE jobs SET last_tick = '12:00' WHERE last_tick < '12:00'";
+        let claim =
+            "UPDATE jobs SET last_tick = $2 WHERE name = $1 AND last_tick < $2 RETURNING true";
+        is_mine = db.write(claim, &[&event.to_string(), &noon()]).await? == 1;
         let belief = if is_mine { "this tick is mine" } else { "this tick has been run already" };
-        sale.pause(|| Step::new(Point::Checked, claim, belief)).await;
+        sale.pause(Point::Checked, belief).await;
     }
     if is_mine {
         let add =
             "UPDATE events SET capacity = capacity + $2, remaining = remaining + $2 WHERE id = $1";
-        session.db.write(add, &[&sale.event_id(), &TICKETS_PER_RUN]).await?;
-        let statement = format!("UPDATE events SET remaining = remaining + {TICKETS_PER_RUN}");
-        sale.pause(|| Step::new(Point::Committed, statement, "I have run the job").with_sql(add))
-            .await;
+        db.write(add, &[&event, &TICKETS_PER_RUN]).await?;
+        sale.pause(Point::Committed, "I have run the job").await;
     }
     sale.unlock(guard).await;
     std::future::pending().await // a job has no buyer to answer

@@ -3,12 +3,10 @@
 
 use redis::cmd;
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts::write_by_hand};
+use super::{Finding, Play, Scenario, Seller, invariant, parts::READ};
 use crate::{
     backends::{LEASE, LockKind::Redis, Server},
-    fault::Fault,
-    pause::{Point, Step},
-    strategy::{Outcome, Sale},
+    strategy::{Attempt, Outcome::*, Point, Sale},
 };
 
 pub static SCENARIO: Scenario = Scenario {
@@ -26,18 +24,23 @@ pub static SCENARIO: Scenario = Scenario {
     story: |play| Box::pin(story(play)),
 };
 
-async fn check_token_at_write(sale: &Sale) -> Outcome {
-    let mut db = sale.connect().await?;
+async fn check_token_at_write(sale: &Sale) -> Attempt {
+    let (event, quantity) = sale.wants();
     let guard = sale.lock(Redis, LEASE).await?;
-    let token: i64 = sale.shop.backends.redis()?.command(cmd("INCR").arg("token")).await?;
-    sale.pause(|| Step::new(Point::Checked, "INCR token", format!("my token is {token}"))).await;
+    let redis = sale.shop.backends.redis()?;
+    let token: i64 = redis.send(cmd("INCR").arg("token"), sale.transcript()).await?;
+    sale.pause(Point::Checked, &format!("my token is {token}")).await;
 
-    let decision = sale.decide(db.read(sale).await?);
-    let set = format!("remaining = {}, fence = {token}", decision.remaining);
-    let not_stale = format!("fence <= {token}");
-    let written = write_by_hand(sale, &mut db, &decision, &set, Some(&not_stale)).await?;
+    let mut db = sale.connect().await?;
+    let [left] = db.read(READ, &[&event]).await?;
+    let mut outcome = SoldOut;
+    if left >= quantity {
+        let write = "UPDATE events SET remaining = $2, fence = $3 WHERE id = $1 AND fence <= $3";
+        outcome =
+            db.sell(write, &[&event, &(left - quantity), &token]).await?.map_or(FencedOff, Sold);
+    }
     sale.unlock(guard).await;
-    if written { Ok(decision.answer()) } else { Err(Fault::Busy("a fresh token")) }
+    Ok(outcome)
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {

@@ -1,7 +1,7 @@
 //! The watchdog lives in the holder's process, and stops with it.
 
 use super::{Finding, Play, Scenario, Seller, invariant, parts};
-use crate::{backends::Server, pause::Point};
+use crate::{backends::Server, strategy::Point};
 
 pub static SCENARIO: Scenario = Scenario {
     name: "frozen-holder",

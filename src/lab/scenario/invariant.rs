@@ -6,8 +6,8 @@ use anyhow::Context;
 use super::play::Play;
 use crate::{
     lab::{stage::tickets_ordered, words::counted},
-    pause::Point,
     store::events,
+    strategy::Point,
 };
 
 pub const NO_OVERSELL: &str = "no oversell";

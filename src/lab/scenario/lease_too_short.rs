@@ -5,7 +5,7 @@ use redis::cmd;
 use super::{Finding, Play, Scenario, Seller, invariant, parts, play::wait_until};
 use crate::{
     backends::{LockKind::Redis, Server},
-    pause::Point,
+    strategy::Point,
 };
 
 pub static SCENARIO: Scenario = Scenario {

@@ -1,10 +1,7 @@
 //! A transaction makes B's write wait for A's commit. It does not make B read again.
 
-use super::{Finding, Play, Scenario, Seller, invariant};
-use crate::{
-    pause::Point,
-    strategy::{ALWAYS, Outcome, Sale},
-};
+use super::{Finding, Play, Scenario, Seller, invariant, parts};
+use crate::strategy::{Attempt, Point, Sale};
 
 pub static SCENARIO: Scenario = Scenario {
     name: "lost-update",
@@ -21,13 +18,11 @@ pub static SCENARIO: Scenario = Scenario {
     story: |play| Box::pin(story(play)),
 };
 
-async fn in_a_plain_transaction(sale: &Sale) -> Outcome {
+async fn in_a_plain_transaction(sale: &Sale) -> Attempt {
     let mut db = sale.connect().await?;
     db.begin("BEGIN").await?;
-    let decision = sale.decide(db.read(sale).await?);
-    db.write(&ALWAYS, &decision).await?;
-    db.commit().await?;
-    Ok(decision.answer())
+    let attempt = parts::read_and_write(sale, &mut db).await;
+    parts::end_transaction(&mut db, attempt).await
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {

@@ -1,7 +1,7 @@
 //! A and B both get "the" lock, because they are in different processes.
 
 use super::{Finding, Play, Scenario, Seller, invariant, parts};
-use crate::{backends::Server, pause::Point};
+use crate::{backends::Server, strategy::Point};
 
 pub static SCENARIO: Scenario = Scenario {
     name: "mutex-two-instances",

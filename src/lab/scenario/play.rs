@@ -15,8 +15,8 @@ use crate::{
         stage::{LONG_LEASE, MAX_STEPS, Stage},
     },
     lock::RedisLink,
-    pause::Point,
     store::{Patience, Pool},
+    strategy::Point,
     strategy::{self, lock_name},
 };
 
@@ -51,10 +51,11 @@ impl Play {
         variant: Variant,
         short_lease: Duration,
     ) -> anyhow::Result<Self> {
-        let (seller, lock) = match scenario.seller(variant) {
-            Seller::Lab(lock, _) => (format!("{}/{variant}", scenario.name), lock),
+        // An event of the lab's own code promises nothing, so it is listed under `none`.
+        let (seller, listed_as, lock) = match scenario.seller(variant) {
+            Seller::Lab(lock, _) => (format!("{}/{variant}", scenario.name), "none", lock),
             Seller::Strategy(name) => {
-                (name.into(), strategy::find(name).map_err(anyhow::Error::msg)?.lock)
+                (name.into(), name, strategy::find(name).map_err(anyhow::Error::msg)?.lock)
             }
         };
         let redis_servers = match lock.map(LockKind::server) {
@@ -72,7 +73,7 @@ impl Play {
         let title = format!("Scenario {}, {variant}", scenario.name);
         Ok(Self {
             variant,
-            stage: Stage::new(&observer, &title, scenario.tickets, lock).await?,
+            stage: Stage::new(&observer, &title, scenario.tickets, listed_as, lock).await?,
             instances,
             redis,
             postgres: Pool::new(&cluster.postgres.url, 1, Patience::Long)?,

@@ -12,7 +12,7 @@ use crate::{
         proxy::{Network, Proxy},
     },
     lock::RedisLink,
-    pause::Point,
+    strategy::Point,
 };
 
 pub static SCENARIO: Scenario = Scenario {

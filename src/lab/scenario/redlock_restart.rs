@@ -1,7 +1,7 @@
 //! Three of the five servers come back with nothing in memory, and vote again.
 
 use super::{Finding, Play, Scenario, Seller, invariant, parts};
-use crate::{backends::Server, pause::Point};
+use crate::{backends::Server, strategy::Point};
 
 pub static SCENARIO: Scenario = Scenario {
     name: "redlock-restart",

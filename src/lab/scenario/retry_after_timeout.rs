@@ -7,7 +7,7 @@ use super::{Finding, Play, Scenario, Seller, Variant, invariant};
 use crate::{
     domain::Order,
     lab::{api::Api, proxy::Proxy, words::counted},
-    pause::{Point, Step},
+    strategy::{Point, Step},
 };
 
 pub static SCENARIO: Scenario = Scenario {

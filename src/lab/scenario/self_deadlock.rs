@@ -4,8 +4,7 @@ use super::{Finding, Play, Scenario, Seller, invariant, parts};
 use crate::{
     backends::{LEASE, LockKind::Redis, Server},
     fault::Fault,
-    pause::{Point, Step},
-    strategy::{Outcome, Sale},
+    strategy::{Attempt, Point, Sale},
 };
 
 pub static SCENARIO: Scenario = Scenario {
@@ -23,26 +22,24 @@ pub static SCENARIO: Scenario = Scenario {
     story: |play| Box::pin(story(play)),
 };
 
-async fn lock_twice(sale: &Sale) -> Outcome {
+async fn lock_twice(sale: &Sale) -> Attempt {
     let outer = sale.lock(Redis, LEASE).await?;
     let inner = sale.lock(Redis, LEASE).await?; // as a new owner
-    let outcome = parts::read_and_write(sale).await;
+    let attempt = parts::read_and_write(sale, &mut sale.connect().await?).await;
     sale.unlock(inner).await;
     sale.unlock(outer).await;
-    outcome
+    attempt
 }
 
-async fn lock_and_reenter(sale: &Sale) -> Outcome {
+async fn lock_and_reenter(sale: &Sale) -> Attempt {
     let outer = sale.lock(Redis, LEASE).await?;
     let inner = outer.reenter().await?.ok_or(Fault::Busy("a lock that was lost"))?;
-    let statement = "EVAL: if I am the owner, HSET lock owner 2";
-    sale.pause(|| Step::new(Point::Locked, statement, "I hold the lock twice")).await;
-    let outcome = parts::read_and_write(sale).await;
+    sale.pause(Point::Locked, "I hold the lock twice").await;
+    let attempt = parts::read_and_write(sale, &mut sale.connect().await?).await;
     inner.release().await?;
-    let statement = "EVAL: if I am the owner, HSET lock owner 1";
-    sale.pause(|| Step::new(Point::Checked, statement, "I still hold it once")).await;
+    sale.pause(Point::Checked, "I still hold it once").await;
     sale.unlock(outer).await;
-    outcome
+    attempt
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {

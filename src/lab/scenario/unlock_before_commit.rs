@@ -1,10 +1,9 @@
 //! The lock is inside the transaction, as when a `@Transactional` method locks in its body.
 
-use super::{Finding, Play, Scenario, Seller, invariant};
+use super::{Finding, Play, Scenario, Seller, invariant, parts};
 use crate::{
     backends::{LEASE, LockKind::Redis, Server},
-    pause::Point,
-    strategy::{ALWAYS, Outcome, Sale},
+    strategy::{Attempt, Point, Sale},
 };
 
 pub static SCENARIO: Scenario = Scenario {
@@ -22,26 +21,23 @@ pub static SCENARIO: Scenario = Scenario {
     story: |play| Box::pin(story(play)),
 };
 
-async fn unlock_then_commit(sale: &Sale) -> Outcome {
+async fn unlock_then_commit(sale: &Sale) -> Attempt {
     let mut db = sale.connect().await?;
     db.begin("BEGIN").await?;
     let guard = sale.lock(Redis, LEASE).await?;
-    let decision = sale.decide(db.read(sale).await?);
-    db.write(&ALWAYS, &decision).await?;
+    let attempt = parts::read_and_write(sale, &mut db).await;
     sale.unlock(guard).await;
-    db.commit().await?;
-    Ok(decision.answer())
+    parts::end_transaction(&mut db, attempt).await
 }
 
-async fn commit_then_unlock(sale: &Sale) -> Outcome {
+async fn commit_then_unlock(sale: &Sale) -> Attempt {
     let mut db = sale.connect().await?;
     let guard = sale.lock(Redis, LEASE).await?;
     db.begin("BEGIN").await?;
-    let decision = sale.decide(db.read(sale).await?);
-    db.write(&ALWAYS, &decision).await?;
-    db.commit().await?;
+    let attempt = parts::read_and_write(sale, &mut db).await;
+    let attempt = parts::end_transaction(&mut db, attempt).await;
     sale.unlock(guard).await;
-    Ok(decision.answer())
+    attempt
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {

@@ -3,8 +3,7 @@
 use super::{Finding, Play, Scenario, Seller, invariant, parts};
 use crate::{
     backends::{LockKind::RedisSetnx, Server},
-    pause::Point,
-    strategy::{Outcome, Sale},
+    strategy::{Attempt, Point, Sale},
 };
 
 pub static SCENARIO: Scenario = Scenario {
@@ -21,11 +20,11 @@ pub static SCENARIO: Scenario = Scenario {
     story: |play| Box::pin(story(play)),
 };
 
-async fn delete_blindly(sale: &Sale) -> Outcome {
+async fn delete_blindly(sale: &Sale) -> Attempt {
     let _guard = sale.lock(RedisSetnx, parts::NO_WATCHDOG).await?;
-    let outcome = parts::read_and_write(sale).await;
+    let attempt = parts::read_and_write(sale, &mut sale.connect().await?).await;
     parts::delete_lock(sale).await?;
-    outcome
+    attempt
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {

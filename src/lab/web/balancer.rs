@@ -69,7 +69,7 @@ async fn forward(
     request: Request,
 ) -> Result<Response, Problem> {
     let (mut head, body) = request.into_parts();
-    let body = crate::http::read_body(body).await?;
+    let body = crate::http::read_body(body, crate::http::MAX_EVENT_BODY).await?;
     for name in [
         header::HOST,
         header::ORIGIN,

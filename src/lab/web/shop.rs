@@ -24,7 +24,7 @@ use super::{
     trouble::failed,
 };
 use crate::{
-    http::{Body, Params, Problem, read_body},
+    http::{Body, MAX_BODY, Params, Problem, read_body},
     lab::api::Reply,
 };
 
@@ -229,7 +229,8 @@ async fn change(
     let (Ok(order), "confirm" | "cancel") = (order.parse::<Uuid>(), &*action) else {
         return Err(not_for_visitors());
     };
-    let (path, body) = (format!("{}/orders/{order}", shop.path_of(&hall)?), read_body(body).await?);
+    let (path, body) =
+        (format!("{}/orders/{order}", shop.path_of(&hall)?), read_body(body, MAX_BODY).await?);
     // An order's id is in the feed for all to see, so knowing it proves nothing.
     let found = shop.ask(Method::GET, &path, &HeaderMap::new(), Bytes::new()).await?;
     if found.status != StatusCode::OK {

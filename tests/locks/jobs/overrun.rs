@@ -25,7 +25,7 @@ async fn schedule_slow_job(office: &Office, locks: [Locks; 2]) -> JoinSet<()> {
             Ok("done".into())
         })
     });
-    let shop = Shop::new(Backends::open(&office.addresses, 1).await.unwrap());
+    let shop = Shop::new(Backends::open(&office.addresses, 1).await.unwrap(), false);
     jobs::register(&mut shop.backends.store.control.get().await.unwrap(), job.name).await.unwrap();
     let schedulers = locks.into_iter().zip(["a", "b"]).map(|(locks, name)| {
         let scheduler = Scheduler { shop: shop.clone(), locks, instance: name.into() };

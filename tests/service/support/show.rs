@@ -35,8 +35,10 @@ impl Answered for Reply {
                     Some("application/problem+json"),
                     "{self:?}"
                 );
-                assert_eq!(self.header("retry-after").is_some(), status == 503, "{self:?}");
                 let problem = self.problem().unwrap();
+                let forbids_retry = problem.detail.contains("had no Idempotency-Key");
+                let invites_retry = self.header("retry-after").is_some();
+                assert_eq!(invites_retry, status == 503 && !forbids_retry, "{self:?}");
                 assert!(problem.status == status && !problem.detail.is_empty(), "{self:?}");
                 problem.code.into()
             }

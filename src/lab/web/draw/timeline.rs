@@ -10,7 +10,7 @@ use crate::{
         scenario::{self, Run, Variant},
         stage::Moment,
     },
-    pause::Point,
+    strategy::Point,
 };
 
 #[derive(Template)]
@@ -56,6 +56,7 @@ impl<'a> Timeline<'a> {
 fn label(point: Point) -> &'static str {
     match point {
         Point::Arrived => "arrive",
+        Point::Queued => "queue",
         Point::Blocked => "wait",
         Point::Locked => "lock",
         Point::Checked => "check",

@@ -11,7 +11,7 @@ use crate::{
         stage::{Actor, Moment, Stage},
         web::{draw::Timeline, fleet::Instance, trouble::cause},
     },
-    pause::Point,
+    strategy::Point,
     strategy::{Safety, Strategy},
 };
 
@@ -73,7 +73,7 @@ impl Game {
         event: &str,
         homes: &[Instance; 2],
     ) -> anyhow::Result<Self> {
-        let mut stage = Stage::new(&homes[0].api, event, 1, strategy.lock).await?;
+        let mut stage = Stage::new(&homes[0].api, event, 1, strategy.name, strategy.lock).await?;
         let set_up = async {
             for (buyer, home) in BUYERS.into_iter().zip(homes) {
                 stage.enter(buyer, &home.api, strategy.name, None).await?;

@@ -3,7 +3,7 @@
 
 use crate::{
     lab::stage::{Moment, Stage},
-    pause::Point,
+    strategy::Point,
 };
 
 /// The line at which a lease was ended, and whose it was.

@@ -1,22 +1,26 @@
 //! Pause points: how the lab holds one buyer inside the real strategy code, and lets it go on one
 //! step at a time. An ordinary buyer has no [`Stepper`], and passes each point with one `if`.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 
 use crate::{
-    domain::Answer,
-    fault::Fault,
-    lock::{Claim, Locks},
+    engine::Reply,
+    lock::{Claim, Locks, Sent, Transcript},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Point {
     Arrived,
+    /// It waits for the next batch.
+    Queued,
     /// Someone else has the lock.
     Blocked,
     Locked,
@@ -41,9 +45,9 @@ impl std::fmt::Display for Point {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     pub point: Point,
-    /// The statement in short, with this buyer's values.
+    /// What it sent since its last step, in short, with its values.
     pub statement: String,
-    /// The SQL exactly as sent, where the statement shortens it.
+    /// The same in full.
     pub sql: Option<String>,
     /// What the buyer now believes.
     pub belief: String,
@@ -53,17 +57,13 @@ impl Step {
     pub fn new(point: Point, statement: impl Into<String>, belief: impl Into<String>) -> Self {
         Self { point, statement: statement.into(), sql: None, belief: belief.into() }
     }
-
-    pub fn with_sql(self, sql: &str) -> Self {
-        Self { sql: Some(sql.split_whitespace().collect::<Vec<_>>().join(" ")), ..self }
-    }
 }
 
 #[derive(Clone)]
 pub enum Progress {
     Running,
     Paused(Step),
-    Finished(Result<Answer, Fault>),
+    Finished(Box<Reply>),
 }
 
 pub struct Stepper {
@@ -75,6 +75,14 @@ pub struct Stepper {
     pub postgres_pid: Mutex<Option<i32>>,
     /// The distributed lock that this buyer last took.
     pub lock: Mutex<Option<(Locks, Claim)>>,
+    /// Gets each command before it is sent, so that one that waits or fails is there too.
+    pub transcript: Transcript,
+    /// What has been taken from the transcript, and is in no step yet.
+    unshown: Mutex<Vec<Sent>>,
+    /// The locks outside Postgres that it has taken and not let go.
+    pub locks_held: AtomicU32,
+    /// Whether its open transaction has taken a lock.
+    pub holds_in_postgres: AtomicBool,
 }
 
 impl Stepper {
@@ -86,7 +94,33 @@ impl Stepper {
             lease,
             postgres_pid: Mutex::default(),
             lock: Mutex::default(),
+            transcript: Transcript::default(),
+            unshown: Mutex::default(),
+            locks_held: AtomicU32::new(0),
+            holds_in_postgres: AtomicBool::new(false),
         }
+    }
+
+    /// As far as the buyer knows.
+    pub fn holds_a_lock(&self) -> bool {
+        self.locks_held.load(Relaxed) > 0 || self.holds_in_postgres.load(Relaxed)
+    }
+
+    /// A step with all that was sent since the last pause.
+    pub fn step(&self, point: Point, belief: impl Into<String>) -> Step {
+        let mut sent = self.unshown.lock();
+        sent.extend(self.transcript.take());
+        let join =
+            |part: fn(&Sent) -> &str, gap| sent.iter().map(part).collect::<Vec<_>>().join(gap);
+        let sql = Some(join(|sent| &sent.text, ";\n")).filter(|sql| !sql.is_empty());
+        Step { point, statement: join(|sent| &sent.summary, "; "), sql, belief: belief.into() }
+    }
+
+    pub async fn pause(&self, point: Point, belief: impl Into<String>) {
+        let step = self.step(point, belief);
+        self.unshown.lock().clear();
+        self.progress.send_replace(Progress::Paused(step));
+        self.go_on.notified().await;
     }
 
     /// Lets a paused buyer run to its next point. Does nothing to one that is not paused.
@@ -101,13 +135,5 @@ impl Stepper {
         if was_paused {
             self.go_on.notify_one();
         }
-    }
-}
-
-/// A pause point. `step` is only built for a stepped buyer.
-pub async fn pause(stepper: Option<&Stepper>, step: impl FnOnce() -> Step) {
-    if let Some(stepper) = stepper {
-        stepper.progress.send_replace(Progress::Paused(step()));
-        stepper.go_on.notified().await;
     }
 }

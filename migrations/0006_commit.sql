@@ -1,0 +1,185 @@
+-- The engine's one way to write orders. The changes were decided by `apply`, on what an instance
+-- expected the books to say. This locks the rows, writes the changes whose expectations hold, and
+-- returns the truth about the rest. It knows no business rule. Each of its statements sees what was
+-- committed before it, so the checks see all that happened before the lock.
+--
+-- Arrays with one prefix are the columns of one list: see src/store/commit.rs.
+CREATE FUNCTION boxoffice_commit(
+    locked_at timestamptz, -- set if the changes were decided under the lock, and need no check
+    wait_ms integer,       -- for a row's lock; 0 leaves out the events that are locked
+    patient boolean, in_lab boolean, opens timestamptz, closes timestamptz,
+    -- The events that change, by id, and what is expected of each.
+    e_id uuid[], e_terms bigint[], e_tickets bigint[], e_version bigint[], e_nobody_waits boolean[],
+    -- The changes. No order comes twice, and one with no edits is new.
+    c_event integer[], c_order uuid[], c_edits integer[], c_kind text[], c_status text[],
+    c_quantity bigint[], c_buyer text[], c_key text[], c_hold_seconds bigint[], c_details jsonb[],
+    c_sold bigint[], c_held bigint[], c_owns_at_most bigint[],
+    -- What they do to types and to seats.
+    t_change integer[], t_name text[], t_sold bigint[], t_held bigint[],
+    s_change integer[], s_name text[], s_taken boolean[],
+    -- Orders that are only asked about.
+    a_event uuid[], a_order uuid[], a_takes boolean[],
+    OUT at timestamptz, OUT landed boolean[], OUT busy uuid[], OUT books json)
+LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_sort = off
+SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_memoize = off AS $$
+DECLARE
+    checks boolean := locked_at IS NULL;
+    e_row tid[]; -- where each event's row is, if it is as expected
+    ignored text;
+BEGIN
+    ignored := boxoffice_durably() || set_config('lock_timeout', greatest(wait_ms, 50)::text, true);
+    busy := '{}';
+    IF wait_ms = 0 THEN
+        busy := ARRAY(SELECT asked FROM unnest(e_id) asked WHERE NOT EXISTS (
+            SELECT FROM events WHERE id = asked FOR NO KEY UPDATE SKIP LOCKED));
+    END IF;
+
+    -- Backwards, to meet the row's newest version first: an open snapshot keeps all the old ones.
+    e_row := ARRAY(
+        SELECT (SELECT CASE WHEN NOT checks
+                              OR boxoffice_terms(e) = e_terms[n]
+                             AND (e_tickets[n] = 0
+                                  OR least(remaining, capacity - sold - held) >= e_tickets[n])
+                             AND version = coalesce(e_version[n], version)
+                             AND (waiting = 0 OR NOT e_nobody_waits[n]) THEN ctid END
+                FROM events e WHERE id BETWEEN e_id[n] AND e_id[n] AND e_id[n] <> ALL (busy)
+                ORDER BY id DESC LIMIT 1 FOR NO KEY UPDATE)
+        FROM generate_subscripts(e_id, 1) n);
+    at := coalesce(locked_at, clock_timestamp());
+
+    IF checks AND cardinality(t_change) > 0 THEN
+        DECLARE
+            short integer;
+        BEGIN
+            FOR short IN
+                SELECT wanted.event FROM (
+                    SELECT c_event[t_change[n]] AS event, t_name[n] AS name,
+                           sum(t_sold[n] + t_held[n]) AS tickets
+                    FROM generate_subscripts(t_change, 1) n WHERE c_edits[t_change[n]] = 0
+                    GROUP BY 1, 2) wanted
+                JOIN boxoffice_types t ON t.event_id = e_id[wanted.event] AND t.name = wanted.name
+                WHERE t.sold + t.held + wanted.tickets > t.capacity
+            LOOP
+                e_row[short] := NULL;
+            END LOOP;
+        END;
+    END IF;
+
+    landed := ARRAY(
+        SELECT CASE
+            WHEN e_row[c_event[n]] IS NULL THEN false
+            WHEN NOT checks THEN true
+            WHEN c_edits[n] > 0 THEN EXISTS (
+                SELECT FROM orders WHERE event_id = e_id[c_event[n]] AND id = c_order[n]
+                   AND edits = c_edits[n] - 1 OFFSET 0)
+            WHEN at < opens OR at >= closes THEN false
+            -- A new buyer costs one probe, with a limit or without.
+            WHEN c_owns_at_most[n] IS NOT NULL AND NOT EXISTS (
+                SELECT FROM orders WHERE event_id = e_id[c_event[n]]
+                   AND id BETWEEN boxoffice_first_id(c_order[n]) AND boxoffice_last_id(c_order[n])
+                OFFSET 0) THEN true
+            WHEN EXISTS (
+                SELECT FROM orders WHERE event_id = e_id[c_event[n]] AND id = c_order[n] OFFSET 0)
+                THEN false
+            WHEN c_owns_at_most[n] IS NULL THEN true
+            ELSE coalesce(c_owns_at_most[n] >= boxoffice_owned(
+                     e_id[c_event[n]], c_order[n], c_owns_at_most[n], patient), false) END
+        FROM generate_subscripts(c_order, 1) n);
+
+    INSERT INTO orders (event_id, id, created_at, expires_at, quantity, status, buyer,
+                        idempotency_key, edits, place, items, asked)
+    SELECT e_id[c_event[n]], c_order[n], at, at + c_hold_seconds[n] * interval '1 second',
+           c_quantity[n], c_status[n]::boxoffice_status, c_buyer[n], c_key[n], 0,
+           (c_details[n] -> 'place')::bigint, c_details[n] -> 'items', c_details[n] -> 'asked'
+    FROM generate_subscripts(c_order, 1) n WHERE landed[n] AND c_edits[n] = 0;
+
+    IF 0 < ANY (c_edits) THEN
+        UPDATE orders
+        SET edits = c_edits[n], status = c_status[n]::boxoffice_status, quantity = c_quantity[n],
+            expires_at = (c_details[n] ->> 'expires_at')::timestamptz,
+            confirmed_at = (c_details[n] ->> 'confirmed_at')::timestamptz,
+            ended_at = (c_details[n] ->> 'ended_at')::timestamptz,
+            items = c_details[n] -> 'items', asked = c_details[n] -> 'asked'
+        FROM generate_subscripts(c_order, 1) n
+        WHERE landed[n] AND c_edits[n] > 0 AND event_id = e_id[c_event[n]] AND id = c_order[n];
+    END IF;
+
+    IF cardinality(t_change) > 0 THEN
+        UPDATE boxoffice_types t SET sold = t.sold + moved.sold, held = t.held + moved.held
+        FROM (SELECT c_event[t_change[n]] AS event, t_name[n] AS name,
+                     sum(t_sold[n]) AS sold, sum(t_held[n]) AS held
+              FROM generate_subscripts(t_change, 1) n WHERE landed[t_change[n]] GROUP BY 1, 2) moved
+        WHERE t.event_id = e_id[moved.event] AND t.name = moved.name;
+    END IF;
+
+    IF false = ANY (s_taken) THEN
+        DELETE FROM boxoffice_taken_seats USING generate_subscripts(s_change, 1) n
+        WHERE landed[s_change[n]] AND NOT s_taken[n]
+          AND event_id = e_id[c_event[s_change[n]]] AND seat = s_name[n];
+    END IF;
+    IF true = ANY (s_taken) THEN
+        INSERT INTO boxoffice_taken_seats (event_id, order_id, seat)
+        SELECT e_id[c_event[s_change[n]]], c_order[s_change[n]], s_name[n]
+        FROM generate_subscripts(s_change, 1) n WHERE landed[s_change[n]] AND s_taken[n];
+    END IF;
+
+    -- Grouped by hashing, which keeps each event's changes in their order.
+    WITH moved AS (
+        SELECT c_event[n] AS event, sum(c_sold[n]) AS sold, sum(c_held[n]) AS held,
+               bool_or(c_sold[n] + c_held[n] > 0) AS takes,
+               array_agg(ROW(c_order[n], c_quantity[n],
+                             coalesce(at + c_hold_seconds[n] * interval '1 second',
+                                      (c_details[n] ->> 'expires_at')::timestamptz),
+                             c_kind[n], c_status[n], c_details[n] - 'asked')::boxoffice_change) AS changes
+        FROM generate_subscripts(c_order, 1) n WHERE landed[n] GROUP BY 1
+    ), counted AS (
+        UPDATE events e
+        SET remaining = e.remaining - moved.sold - moved.held, sold = e.sold + moved.sold,
+            held = e.held + moved.held, version = e.version + 1,
+            -- Taking tickets behind a lock holder's back ends its turn, as the next holder would.
+            fence = e.fence + (moved.takes AND e.fence > 0)::integer,
+            lab = CASE WHEN moved.takes THEN in_lab ELSE e.lab END
+        FROM moved WHERE e.ctid = e_row[moved.event]
+        RETURNING e.id, e.version, moved.changes
+    )
+    INSERT INTO boxoffice_feed (event_id, version, at, changes)
+    SELECT id, version, boxoffice_commit.at, changes FROM counted;
+
+    IF false = ANY (landed) THEN
+        SELECT a_event || array_agg(e_id[c_event[n]]), a_order || array_agg(c_order[n]),
+               a_takes || array_agg(c_edits[n] = 0)
+        INTO a_event, a_order, a_takes FROM generate_subscripts(c_order, 1) n WHERE NOT landed[n];
+    END IF;
+    IF cardinality(a_order) > 0 THEN
+        books := boxoffice_books(a_event, a_order, a_takes, patient);
+    END IF;
+END $$;
+
+-- Brings the waiting list in line with these orders, which joined it, left it or changed on it.
+CREATE FUNCTION boxoffice_requeue(event uuid, order_ids uuid[], places bigint[]) RETURNS void
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+DECLARE
+    gone bigint[];
+    come bigint[];
+BEGIN
+    WITH deleted AS (
+        DELETE FROM boxoffice_waiting WHERE event_id = event AND place = ANY (places) RETURNING place)
+    SELECT coalesce(array_agg(place), '{}') INTO gone FROM deleted;
+
+    WITH inserted AS (
+        INSERT INTO boxoffice_waiting (event_id, place, order_id, quantity, basket)
+        SELECT event, place, id, quantity, coalesce(jsonb_hash_extended(items, 0), 0)
+        FROM orders WHERE event_id = event AND id = ANY (order_ids) AND status = 'waiting'
+        RETURNING place)
+    SELECT coalesce(array_agg(place), '{}') INTO come FROM inserted;
+
+    INSERT INTO boxoffice_waiting_counts AS counts (event_id, stretch, orders)
+    SELECT event, place / 1024, sum(step)
+    FROM (SELECT unnest(gone), -1 UNION ALL SELECT unnest(come), 1) moved (place, step) GROUP BY 2
+    ON CONFLICT (event_id, stretch) DO UPDATE SET orders = counts.orders + excluded.orders;
+
+    UPDATE events SET waiting = waiting + cardinality(come) - cardinality(gone) WHERE id = event;
+END $$;

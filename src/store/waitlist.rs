@@ -1,0 +1,40 @@
+//! The waiting list's own tables. Both functions need the event's row to be locked.
+
+use std::collections::BTreeMap;
+
+use uuid::Uuid;
+
+use super::{connection::Db, orders};
+use crate::{
+    domain::{Books, Change, Status},
+    fault::Fault,
+};
+
+const ORDERS_PER_READ: usize = 2000;
+
+/// Adds to the books the waiting orders that could be offered something if `freed` tickets come
+/// free. No waiting order fitted before, so each offer needs at least one of those.
+pub async fn load(db: &mut Db, books: &mut Books, freed: i64) -> Result<(), Fault> {
+    let (event_id, largest) = (books.event.id, books.event.available() + freed);
+    // Those in the books already may be about to leave the line.
+    let most = freed + books.line.len() as i64;
+    let select = "SELECT ARRAY(SELECT boxoffice_next_in_line($1, $2, $3))";
+    let mut ids: Vec<Uuid> = db.read(select, &[&event_id, &largest, &most]).await?[0].try_get(0)?;
+    ids.retain(|id| !books.orders.contains_key(id));
+    for ids in ids.chunks(ORDERS_PER_READ) {
+        orders::find(db, event_id, ids).await?.into_iter().for_each(|order| books.insert(order));
+    }
+    Ok(())
+}
+
+/// Follows changes that have just been written.
+pub async fn update(db: &mut Db, event_id: Uuid, changes: &[Change]) -> Result<(), Fault> {
+    let waiting = changes.iter().flat_map(Change::sides).map(|(order, _)| order);
+    let waiting = waiting.filter(|order| order.status == Status::Waiting);
+    let moved: BTreeMap<i64, Uuid> = waiting.filter_map(|it| Some((it.place?, it.id))).collect();
+    if !moved.is_empty() {
+        let (places, ids): (Vec<i64>, Vec<Uuid>) = moved.into_iter().unzip();
+        db.write("SELECT FROM boxoffice_requeue($1, $2, $3)", &[&event_id, &ids, &places]).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Stepping the engine. Stepped buyers queue here in place of a lane, and whichever of them is moved
+//! next runs the engine's own round for all that are queued, with a pause before and after its commit.
+
+use std::{sync::LazyLock, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{sync::oneshot::error::TryRecvError, time::Instant};
+
+use super::{
+    shop::Shop,
+    stepper::{Point, Stepper},
+};
+use crate::{
+    domain::{Command, ENGINE, Request},
+    engine::{Next, Pending, PerEvent, Reply, Results, Round},
+    fault::Fault,
+    lock::Sent,
+    store::commit::{Committed, Manner},
+};
+
+#[derive(Default)]
+struct SteppedLane {
+    queue: Mutex<Vec<Pending>>,
+    /// Held from a round's plan to its conclusion.
+    turn: tokio::sync::Mutex<()>,
+}
+
+static LANES: LazyLock<PerEvent<SteppedLane>> =
+    LazyLock::new(|| PerEvent::new(SteppedLane::default));
+
+const MANNER: Manner = Manner { wait: Duration::from_secs(2), patient: true, lab: true };
+
+pub async fn join(shop: &Shop, stepper: &Stepper, request: &Request, deadline: Instant) -> Reply {
+    let command = Command::Place(request.clone());
+    let (pending, mut reply) = Pending::new(request.event_id, command, deadline);
+    if request.strategy != Some(ENGINE) {
+        // Another strategy only asks what to answer. Nothing can race with that, so it is no step.
+        let round = Round::plan(&shop.engine.cache, vec![pending]);
+        let sent = send(shop, stepper, &round).await;
+        hand_out(shop, round.conclude(&shop.engine.cache, sent), None);
+        return reply.await.unwrap_or_else(|_| Err(abandoned()));
+    }
+
+    let lane = LANES.get(request.event_id);
+    lane.queue.lock().push(pending);
+    stepper.pause(Point::Queued, "I wait for this instance's next batch").await;
+    loop {
+        match reply.try_recv() {
+            Ok(reply) => return reply,
+            Err(TryRecvError::Closed) => return Err(abandoned()),
+            Err(TryRecvError::Empty) => {}
+        }
+        let Ok(turn) = lane.turn.try_lock() else {
+            stepper.pause(Point::Blocked, "a batch is under way, so I wait").await;
+            continue;
+        };
+        let mut batch = std::mem::take(&mut *lane.queue.lock());
+        batch.retain(|pending| !pending.is_abandoned());
+        if batch.is_empty() {
+            return reply.await.unwrap_or_else(|_| Err(abandoned()));
+        }
+
+        let round = Round::plan(&shop.engine.cache, batch);
+        stepper.pause(Point::Checked, planned(&round)).await;
+        let sent = send(shop, stepper, &round).await;
+        let (point, belief) = reported(&sent);
+        hand_out(shop, round.conclude(&shop.engine.cache, sent), Some(&lane));
+        drop(turn);
+        stepper.pause(point, belief).await;
+    }
+}
+
+async fn send(shop: &Shop, stepper: &Stepper, round: &Round) -> Result<Committed, Fault> {
+    let commit = round.statement();
+    let text = commit.spelled(MANNER);
+    let start = text.split_once('(').map_or(&*text, |(start, _)| start);
+    stepper.transcript.push(Sent::new(&format!("{start}(…)"), text.clone()));
+    commit.send(&mut shop.backends.store.stepped.get().await?, MANNER).await
+}
+
+fn hand_out(shop: &Shop, results: Results, lane: Option<&SteppedLane>) {
+    results.answered.into_iter().for_each(|(pending, reply)| pending.answer(reply));
+    for (pending, next) in results.again {
+        match lane.filter(|_| next == Next::Round) {
+            Some(lane) => lane.queue.lock().push(pending),
+            None => shop.engine.enqueue(pending, next),
+        }
+    }
+}
+
+fn planned(round: &Round) -> String {
+    let Some(group) = round.groups.first() else { return "the batch needs the row's lock".into() };
+    let buyer = |pending: &Pending| match &pending.command {
+        Command::Place(request) => request.buyer.to_string(),
+        _ => String::new(),
+    };
+    let sells = group.changes.iter().map(|change| format!("sells to {}", change.order.buyer));
+    let asks =
+        group.asking.iter().map(|pending| format!("will ask Postgres about {}", buyer(pending)));
+    let expects = match &group.expected {
+        Some(books) => format!("expects {} left", books.event.remaining),
+        None => "knows nothing of the event yet".into(),
+    };
+    let deeds = sells.chain(asks).collect::<Vec<_>>().join(" and ");
+    format!("in memory, the batch {expects}, so it {deeds}")
+}
+
+fn reported(sent: &Result<Committed, Fault>) -> (Point, String) {
+    match sent.as_ref().map(|committed| committed.landed.as_slice()) {
+        Ok([]) => (Point::Read, "the batch wrote nothing, and has the true books now".into()),
+        Ok(landed) if landed.contains(&true) => (
+            Point::Committed,
+            "one call locked the row, checked the expectation and committed".into(),
+        ),
+        Ok(_) => {
+            (Point::Rejected, "the expectation failed, so Postgres sent the true books".into())
+        }
+        Err(fault) => (Point::Rejected, format!("it failed: {fault}")),
+    }
+}
+
+fn abandoned() -> Fault {
+    Fault::Unknown("the buyer who ran the batch was abandoned".into())
+}
