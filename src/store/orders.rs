@@ -51,8 +51,8 @@ async fn between(
 
 /// Without their positions.
 pub(super) async fn find(db: &mut Db, event_id: Uuid, ids: &[Uuid]) -> Result<Vec<Order>, Fault> {
-    let select = "SELECT to_json(found) FROM unnest($2) asked, LATERAL (
-                      SELECT * FROM boxoffice_orders WHERE event_id = $1 AND id = asked OFFSET 0) found";
+    let select = "SELECT to_json(found) FROM unnest($2) wanted, LATERAL (
+                      SELECT * FROM boxoffice_orders WHERE event_id = $1 AND id = wanted OFFSET 0) found";
     all_parsed(db.read(select, &[&event_id, &ids]).await?)
 }
 
