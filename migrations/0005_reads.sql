@@ -23,12 +23,18 @@ RETURN set_config('client_min_messages', 'warning', true)
     || CASE WHEN current_setting('synchronous_commit') = 'remote_apply' THEN ''
             ELSE set_config('synchronous_commit', 'on', true) END;
 
+-- In the server's own zone, the end of the year 9999 could fall in a year that RFC 3339 cannot spell.
+CREATE FUNCTION boxoffice_utc(moment timestamptz) RETURNS text LANGUAGE sql STABLE
+RETURN to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
+
 CREATE VIEW boxoffice_events AS
 SELECT id, name, capacity, remaining, sold, held, waiting, strategy, max_per_buyer, hold_seconds,
-       opens_at, closes_at, version, fence, boxoffice_terms(e) AS terms,
+       boxoffice_utc(opens_at) AS opens_at, boxoffice_utc(closes_at) AS closes_at,
+       version, fence, boxoffice_terms(e) AS terms,
        ARRAY(SELECT json_build_object('name', t.name, 'capacity', t.capacity, 'sold', t.sold,
                                       'held', t.held, 'seated', t.rows IS NOT NULL,
-                                      'opens_at', t.opens_at, 'closes_at', t.closes_at)
+                                      'opens_at', boxoffice_utc(t.opens_at),
+                                      'closes_at', boxoffice_utc(t.closes_at))
              FROM boxoffice_types t WHERE t.event_id = e.id ORDER BY t.position) AS types
 FROM events e;
 
