@@ -89,7 +89,7 @@ impl Routes {
         for (name, value) in headers {
             ensure!(
                 HeaderName::try_from(name).is_ok() && HeaderValue::try_from(&*value).is_ok(),
-                "[headers]: {name:?} cannot be sent as a header"
+                "[headers]: {name:?} cannot be sent: a header must be plain ASCII, with no space in its name"
             );
         }
         tidy(&mut create.method, &mut create.path, &mut create.body, &["capacity", "name"])
