@@ -6,7 +6,7 @@ use boxoffice::lab::{
 };
 use futures_util::future::join_all;
 use hyper::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_postgres::Client;
 
 use crate::{site::*, support::*};
@@ -59,73 +59,86 @@ async fn a_commit_whose_wait_is_cancelled_is_unknown() {
     }
 }
 
-#[tokio::test]
-#[ignore = "a repeated confirm or cancel does not wait for the standby yet"]
-async fn an_answer_that_changes_nothing_waits_for_the_standby_too() {
-    let (mut cluster, db, mut standby) = with_standby().await;
-    let both = cluster
-        .postgres
-        .url
-        .replace("/postgres?", &format!(",127.0.0.1:{}/postgres?", standby.port()));
-    let (_instance, api) = instance(&both, &["--no-jobs"]).await;
-    let shows = shows(&api, 3).await;
-    let mut requests = vec![
-        (Method::POST, "/events".to_owned(), Some("key"), json!({"name": "Gala", "capacity": 1})),
-        (Method::PATCH, "/jobs/expire-holds".into(), None, json!({"paused": true})),
-    ];
-    for show in &shows {
-        for action in ["confirm", "cancel"] {
-            let hold = show.hold(0, "ben", 1).await.order().id;
-            requests.push((
-                Method::POST,
-                show.path(&format!("/orders/{hold}/{action}")),
-                None,
-                json!(null),
-            ));
+/// A write that is safe to send again.
+#[derive(Debug)]
+struct Repeatable(Method, String, Value);
+
+impl Repeatable {
+    async fn send(&self, api: &Api) -> Reply {
+        let Self(method, path, body) = self;
+        let mut request = api.request(method.clone(), path);
+        if *method == Method::POST && !body.is_null() {
+            request = request.header("Idempotency-Key", "key");
         }
-        requests.push((
-            Method::POST,
-            show.path("/purchases"),
-            Some("key"),
-            json!({"buyer": "ana"}),
-        ));
-        requests.push((Method::PATCH, show.path(""), None, json!({"name": "Renamed"})));
-    }
-    let send = async |(method, path, key, body): &(
-        Method,
-        String,
-        Option<&str>,
-        serde_json::Value,
-    )|
-           -> Reply {
-        let request = key.iter().fold(api.request(method.clone(), path), |request, key| {
-            request.header("Idempotency-Key", *key)
-        });
         let body = if body.is_null() { String::new() } else { body.to_string() };
         api.send(request.body(body.into()).unwrap()).await.unwrap()
+    }
+}
+
+/// One of each kind, for events that end up with tickets left, sold out, and with seats.
+async fn repeatable_writes(api: &Api) -> Vec<Repeatable> {
+    let (post, patch) = (
+        |path, body| Repeatable(Method::POST, path, body),
+        |path, body| Repeatable(Method::PATCH, path, body),
+    );
+    let mut writes = vec![
+        post("/events".into(), json!({"name": "Gala", "capacity": 1})),
+        patch("/jobs/expire-holds".into(), json!({"paused": true})),
+    ];
+    for strategy in STRATEGIES.into_iter().chain(["serializable", "advisory-lock"]) {
+        for settings in [json!({"max_per_buyer": 2}), json!({"capacity": 4})] {
+            let show = Show::on(vec![api.clone()], strategy, 9).await.with(settings).await;
+            let hold = async |buyer, quantity| {
+                show.path(&format!("/orders/{}", show.hold(0, buyer, quantity).await.order().id))
+            };
+            writes.extend([
+                post(hold("ben", 1).await + "/confirm", Value::Null),
+                post(hold("cy", 1).await + "/cancel", Value::Null),
+                patch(hold("di", 2).await, json!({"quantity": 1})),
+                post(show.path("/purchases"), json!({"buyer": "ana", "quantity": 2})),
+                patch(show.path(""), json!({"name": "Renamed"})),
+            ]);
+        }
+    }
+    let stalls = json!([{"name": "stalls", "rows": [{"name": "A", "seats": 1}]}]);
+    let seated = json!({"name": "Recital", "capacity": 1, "types": stalls});
+    let seated: Value = api.post("/events", seated).await.unwrap();
+    for (route, buyer) in [("holds", "ana"), ("waitlist", "ben")] {
+        let basket = json!({"buyer": buyer, "items": [{"type": "stalls", "quantity": 1}]});
+        writes.push(post(format!("/events/{}/{route}", seated["id"].as_str().unwrap()), basket));
+    }
+    writes
+}
+
+#[tokio::test]
+async fn an_answer_that_changes_nothing_waits_for_the_standby_too() {
+    let (cluster, db, mut standby) = with_standby().await;
+    let (_writer, writer) = instance(&cluster.postgres.url, &["--no-jobs"]).await;
+    let (_other, other) = instance(&cluster.postgres.url, &["--no-jobs"]).await;
+    let writes = repeatable_writes(&writer).await;
+    let all_succeed = async || {
+        for write in &writes {
+            let reply = write.send(&writer).await;
+            assert!(reply.status.is_success(), "{write:?}: {reply:?}");
+        }
+    };
+    // The checkpointer is the one that tells commits whether to wait.
+    let wait_for = async |standbys| {
+        set(&db, "synchronous_standby_names", standbys).await;
+        db.batch_execute("CHECKPOINT").await.unwrap();
     };
 
+    // Each write is now in the primary alone, as after an `outcome_unknown`.
     standby.crash();
-    for request in &requests {
-        let first = cancelling_waits(&db, send(request)).await;
-        assert_eq!(first.outcome(), "outcome_unknown", "{request:?}");
-        let repeated = cancelling_waits(&db, send(request)).await;
-        assert_eq!(repeated.status, 503, "the standby has nothing of {request:?}");
+    wait_for("").await;
+    all_succeed().await;
+    wait_for("*").await;
+    for (write, api) in writes.iter().flat_map(|write| [(write, &writer), (write, &other)]) {
+        let repeated = cancelling_waits(&db, write.send(api)).await;
+        assert_eq!(repeated.status, 503, "the standby has nothing of {write:?}");
     }
-    assert_eq!(shows[0].counts().await, (1, 0, 2), "the primary has it all");
-
-    // The failover loses all of that, which is allowed, since nobody was told of it.
-    cluster.postgres.crash();
     standby.restart().await.unwrap();
-    standby.promote().await.unwrap();
-    eventually("it finds the new primary", async || api.event(shows[0].id).await.is_ok()).await;
-    assert_eq!(shows[0].counts().await, (1, 2, 0));
-    for request in requests.iter().chain(&requests) {
-        assert!(send(request).await.status.is_success(), "{request:?}");
-    }
-    for show in &shows {
-        assert_eq!(show.counts().await, (1, 0, 2));
-    }
+    all_succeed().await;
 }
 
 #[tokio::test]

@@ -19,10 +19,13 @@ fn lines(text: &str) -> impl Iterator<Item = Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap())
 }
 
-/// An answer may have gained fields since.
+/// An answer may have gained fields since, and a migration may advance an event's version.
 fn still_says(now: &Value, then: &Value) -> bool {
     match (now, then) {
-        (_, Value::Object(then)) => then.iter().all(|(key, then)| still_says(&now[key], then)),
+        (_, Value::Object(then)) => then.iter().all(|(key, then)| match key.as_str() {
+            "version" => now[key].as_i64() >= then.as_i64(),
+            _ => still_says(&now[key], then),
+        }),
         (Value::Array(now), Value::Array(then)) => {
             now.len() == then.len() && now.iter().zip(then).all(|(now, then)| still_says(now, then))
         }
@@ -32,8 +35,9 @@ fn still_says(now: &Value, then: &Value) -> bool {
 
 #[tokio::test]
 async fn it_opens_whole_and_its_keys_replay() {
-    let (cluster, _) = restored().await;
+    let (cluster, db) = restored().await;
     let (_instance, api) = instance(&cluster.postgres.url, &["--lab", "--no-jobs"]).await;
+    assert_eq!(value::<Vec<i64>>(&db, VERSIONS).await, [1], "only the old `lock` may still start");
     for saved in lines(include_str!("released/answers.jsonl")) {
         let now: Value = api.get(saved["get"].as_str().unwrap()).await.unwrap();
         assert!(still_says(&now, &saved["answer"]), "{saved:#}\nis now\n{now:#}");
