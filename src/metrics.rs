@@ -47,7 +47,7 @@ impl Default for Metrics {
             settlements: add(
                 r,
                 "settlements",
-                "Confirmations and cancellations, by outcome",
+                "Confirmations, cancellations and changes to orders, by outcome",
                 Family::default(),
             ),
             retries: add(r, "retries", "Attempts that had to start again", Family::default()),
