@@ -22,6 +22,8 @@ let ordersAsked = 0;
 /** A pick outlasts the loss of its seat: only the server's answer says who was first. */
 const picks = new Set();
 
+const isCurrent = () => !byId("hall").classList.contains("stale");
+
 export function open() {
   if (!following) follow();
 }
@@ -29,7 +31,7 @@ export function open() {
 /** @param {{hall: ?string}} [status] */
 export function beat(status) {
   const isWanted = status && isInSight("shop");
-  const isOutdated = client && status?.hall !== client.hall;
+  const isOutdated = isCurrent() && status?.hall && status.hall !== client.hall;
   if (!isWanted || isOutdated) following?.abort();
   if (isWanted && (!following || isOutdated)) follow();
 }
@@ -37,6 +39,7 @@ export function beat(status) {
 async function follow() {
   const mine = new AbortController();
   following = mine;
+  byId("hall").classList.add("stale");
   try {
     let cursor = await enter(mine.signal);
     for (;;) {
@@ -69,8 +72,9 @@ async function enter(signal) {
     byId("best-type").replaceChildren(
       ...event.types.map(({ name }) => element("option", {}, name)),
     );
-    tell(client ? "This is a new hall. Pick your seats." : "Pick your seats.");
   }
+  // Earlier news may have been overtaken while the feed was not followed.
+  tell(`${client && entered.hall !== client.hall ? "This is a new hall. " : ""}Pick your seats.`);
   client = entered;
   setText(byId("hall-name"), event.name);
   setText(byId("visitor"), nameOf(client.buyer));
