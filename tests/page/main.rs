@@ -10,6 +10,7 @@ mod proxy;
 mod race;
 mod report;
 mod screenshots;
+mod shop;
 mod step;
 mod support;
 mod up;

@@ -18,6 +18,8 @@ use crate::{
 const CHECK_AGAIN: Duration = Duration::from_secs(1);
 /// Longer than an instance takes to give up on Postgres, so the two outages can be told apart.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than a reader of the feed can ask to wait.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(75);
 /// How often the URLs are looked up again, to follow instances that come and go.
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
@@ -149,6 +151,10 @@ impl Fleet {
 }
 
 fn numbered(apis: Vec<Api>) -> Vec<Instance> {
-    let instance = |(api, number)| Instance { number, api, health: Health::Ready };
+    let instance = |(api, number): (Api, _)| Instance {
+        number,
+        api: api.separate(ANSWER_TIMEOUT),
+        health: Health::Ready,
+    };
     apis.into_iter().zip(1..).map(instance).collect()
 }

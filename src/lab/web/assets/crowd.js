@@ -13,7 +13,7 @@ const THINKING_MS = 3000;
  */
 export function sendCrowd(types, report) {
   const failed = (/** @type {{status: number}} */ error) =>
-    error.status === 409 ? "refused" : "got no clear answer";
+    error.status === 409 ? "got no seats" : "got no clear answer";
   return Promise.all(Array.from({ length: CROWD }, () => visit(types).catch(failed).then(report)));
 }
 
@@ -27,5 +27,5 @@ async function visit(types) {
   const mood = below(10);
   if (mood === 0) return "walked away from a hold";
   const { status } = await (mood === 1 ? client.cancel(order) : client.confirm(order));
-  return status === "confirmed" ? "bought" : "gave their seats back";
+  return status === "confirmed" ? "bought" : "cancelled";
 }

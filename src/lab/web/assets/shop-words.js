@@ -52,9 +52,9 @@ export const standing = (order) =>
 export function refusal({ status, message, problem }) {
   if (status === 0 || status === 503) return "No clear answer came. Your list shows what you have.";
   const words = {
-    seat_taken: `Too late: somebody else has ${problem.seats?.join(", ")}.`,
-    sold_out: "Not that many seats are free there. You can join the waiting list.",
-    not_together: "That many seats are free, but not side by side.",
+    seat_taken: `Too late: somebody had taken ${problem.seats?.join(", ")} first.`,
+    sold_out: "Not that many seats were free there. You can join the waiting list.",
+    not_together: "That many seats were free, but not side by side.",
     buyer_limit: "That would take you past the limit for one buyer.",
     hold_expired: "Too late: the hold had run out.",
   };
