@@ -8,6 +8,7 @@ use boxoffice::{
 use fantoccini::key::Key;
 use futures_util::future::join_all;
 use hyper::Method;
+use rand::{SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
 use crate::{
@@ -24,22 +25,25 @@ async fn open_game(servers: &[Server]) -> (Browser, Up, Cluster) {
     (browser, up, cluster)
 }
 
-async fn orders_of_latest_game(up: &Up) -> usize {
+async fn buyers_of_latest_game(up: &Up) -> Vec<String> {
     let events: Page<Event> = up.api().get("/events").await.unwrap();
-    up.api().orders(events.items.last().unwrap().id).await.unwrap().len()
+    let orders = up.api().orders(events.items.last().unwrap().id).await.unwrap();
+    let mut buyers: Vec<String> = orders.iter().map(|order| order.buyer.to_string()).collect();
+    buyers.sort();
+    buyers
 }
 
 #[tokio::test]
 async fn stepping_oversells_with_none_and_cannot_with_row_lock() {
     let (browser, up, _cluster) = &open_game(&[]).await;
     browser.play("step-A step-B").await;
-    assert_eq!(browser.texts(".belief").await, ["I see 1 left, at version 0"; 2]);
+    assert_eq!(browser.texts(".belief").await, ["I see 1 left"; 2]);
     assert!(browser.text("#buyer-A .statement").await.starts_with("SELECT remaining"));
     browser.play("step-A step-B").await;
     assert_eq!(browser.text(".challenge .verdict").await, "oversold");
     assert_eq!(browser.texts("#remaining, #sold").await, ["0", "2"]);
     assert!(browser.text(".moments .damage").await.starts_with("B UPDATE"));
-    assert_eq!(orders_of_latest_game(up).await, 2);
+    assert_eq!(buyers_of_latest_game(up).await.len(), 2);
 
     assert_eq!(
         browser.text(".story").await,
@@ -49,7 +53,7 @@ async fn stepping_oversells_with_none_and_cannot_with_row_lock() {
     // The keyboard does as well as the mouse.
     browser.new_game("row-lock").await;
     browser.run("document.activeElement.blur()", ()).await;
-    browser.press("ababab").await;
+    browser.press("abab").await;
     browser.settle().await;
     assert_eq!(browser.text("#buyer-B .tag").await, "blocked");
     assert_eq!(browser.texts("#holders, #waiters").await, ["A", "B"]);
@@ -59,7 +63,7 @@ async fn stepping_oversells_with_none_and_cannot_with_row_lock() {
     browser.sees(".story", "B had to wait (step 2). A bought the ticket").await;
     assert_eq!(browser.text(".challenge .verdict").await, "not oversold");
     assert_eq!(browser.texts(".buyer .tag").await, ["has a ticket", "has no ticket"]);
-    assert_eq!(orders_of_latest_game(up).await, 1);
+    assert_eq!(buyers_of_latest_game(up).await.len(), 1);
 
     browser.click("#show-source").await;
     let source = browser.run("return document.getElementById('source').textContent", ()).await;
@@ -75,9 +79,13 @@ async fn a_lease_that_runs_out_oversells_only_without_a_fence() {
         assert_eq!(browser.texts("#holders, #waiters").await, ["A", "B"]);
         browser.play("lease-A step-B step-B step-B step-A").await;
         assert_eq!(browser.text("#sold").await, orders.to_string(), "{strategy}");
-        assert_eq!(orders_of_latest_game(up).await, orders, "{strategy}");
+        assert_eq!(buyers_of_latest_game(up).await.len(), orders, "{strategy}");
     }
     assert_eq!(browser.text("#buyer-A .tag").await, "rejected");
+
+    browser.click("#show-source").await;
+    browser.click("#source-tabs :nth-child(2)").await;
+    assert!(browser.text("#source").await.to_uppercase().contains("PEXPIRE"));
 }
 
 #[tokio::test]
@@ -88,8 +96,35 @@ async fn a_holder_that_buys_after_its_lease_is_not_said_to_be_refused() {
     browser.press("aaaabbbbbb").await;
     let story = browser.text(".story").await;
     let told = "A's lease ran out (step 3). A bought the ticket without the lock (step 4): a fence \
-        refuses only an old token, and 1 was still the latest. B began only after that";
+        refuses only an old token, and 1 was still the latest. B began only after the sale";
     assert!(story.starts_with(told), "{story}");
+}
+
+#[tokio::test]
+async fn in_any_order_of_steps_those_said_to_have_bought_are_those_with_an_order() {
+    let cluster =
+        Cluster::start(Plan { servers: vec![Server::Redis], ..plan(2, None) }).await.unwrap();
+    let up = Up::attach(&cluster);
+    let (api, mut random) = (up.api(), SmallRng::seed_from_u64(1));
+    let offered =
+        strategy::ALL.iter().filter(|one| matches!(one.needs, Server::Postgres | Server::Redis));
+    for (strategy, round) in offered.flat_map(|one| (0..6).map(|round| (one.name, round))) {
+        let opening: String =
+            (0..10).map(|_| *b"AABBab".choose(&mut random).unwrap() as char).collect();
+        let moves = opening + &"AB".repeat(20);
+        let new = json!({"strategy": strategy, "event": "Any", "moves": moves, "one_instance": round % 2 == 0});
+        let game: Value = api.post("/web/api/games", &new).await.unwrap();
+        assert_eq!((&game["can_go_on"], &game["trouble"]), (&json!(false), &Value::Null), "{new}");
+
+        let story = game["challenge"].as_str().unwrap();
+        let is_said = |buyer: &&str| {
+            ["bought", "had read"].iter().any(|deed| story.contains(&format!("{buyer} {deed}")))
+        };
+        let said: Vec<&str> = ["A", "B"].into_iter().filter(is_said).collect();
+        assert_eq!(buyers_of_latest_game(&up).await, said, "{new}: {story}");
+        let path = format!("/web/api/games/{}", game["id"].as_str().unwrap());
+        api.call(Method::DELETE, &path, None).await.unwrap();
+    }
 }
 
 #[tokio::test]
@@ -103,7 +138,7 @@ async fn a_step_is_shown_even_if_the_locks_server_cannot_be_asked() {
     assert!(trouble.contains("Redis") && !trouble.contains("changed"), "{trouble}");
     assert_eq!(browser.texts("#sold, #holders").await, ["1", "unknown"]);
     assert_eq!(browser.texts(".moments li").await.len(), 3);
-    assert_eq!(orders_of_latest_game(up).await, 1);
+    assert_eq!(buyers_of_latest_game(up).await.len(), 1);
 }
 
 #[tokio::test]

@@ -3,7 +3,10 @@ use std::process::Command;
 use boxoffice::{
     domain::Event,
     http::Page,
-    lab::cluster::{Cluster, Plan, Process},
+    lab::{
+        api::Api,
+        cluster::{Cluster, Plan, Process},
+    },
 };
 use bytes::Bytes;
 use hyper::Method;
@@ -31,7 +34,8 @@ async fn the_printed_commands_sell_and_the_sale_survives_a_restart() {
 
     let up =
         Up::start(&[&flags[..], &["--admin-token", TOKEN, "--sales-token", "s3cret"]].concat());
-    let events: Page<Event> = up.api().get("/events").await.unwrap();
+    let seller = Api::new(&up.url, Some("s3cret")).unwrap();
+    let events: Page<Event> = seller.get("/events").await.unwrap();
     assert_eq!((json!(events.items[0].id), events.items[0].sold), (audit["event_id"].clone(), 2));
     assert!(!up.welcome.contains(TOKEN) && !up.welcome.contains("s3cret"));
     assert_eq!(paste(&up)["sold"], 2);

@@ -6,28 +6,30 @@ import { byId, element } from "./dom.js";
 const RUST =
   /(?<comment>\/\/.*)|(?<string>"(?:[^"\\]|\\[\s\S])*")|(?<keyword>\b(?:async|await|const|else|fn|if|let|loop|match|mut|pub|return|static|use)\b)|'"'|\w+|[^\w/"']+|./g;
 
-/** @type {{sale: string, lock?: string}} */
-let sources;
-
-/** @param {typeof sources} next */
-export function offerSources(next) {
-  sources = next;
-  byId("source-tabs").hidden = !sources.lock;
-  show("sale");
+/** @param {{name: string, text: string}[]} sources The strategy's own, then those behind it. */
+export function offerSources(sources) {
+  const tabs = sources.map(({ name, text }) => {
+    const tab = element("button", { type: "button" }, name);
+    tab.addEventListener("click", () => {
+      for (const other of tabs) other.ariaPressed = String(other === tab);
+      show(text);
+    });
+    return tab;
+  });
+  byId("source-tabs").replaceChildren(...tabs);
+  byId("source-tabs").hidden = tabs.length < 2;
+  tabs[0].click();
 }
 
-/** @param {"sale" | "lock"} which */
-function show(which) {
-  const pieces = [...sources[which].matchAll(RUST)].map(({ 0: text, groups }) => {
+/** @param {string} source */
+function show(source) {
+  const pieces = [...source.matchAll(RUST)].map(({ 0: text, groups }) => {
     const className = Object.keys(groups).find((name) => groups[name]);
     return className ? element("span", { className }, text) : text;
   });
   byId("source").replaceChildren(...pieces);
   byId("source").scrollTo(0, 0);
-  for (const tab of ["sale", "lock"]) byId(`show-${tab}`).ariaPressed = String(tab === which);
 }
-
-for (const tab of ["sale", "lock"]) byId(`show-${tab}`).addEventListener("click", () => show(tab));
 
 byId("show-source").addEventListener("click", () => {
   byId("sources").hidden = !byId("sources").hidden;

@@ -96,10 +96,10 @@ async function start(wanted) {
   try {
     const started = await call("POST", "/games", { body, ...PATIENCE });
     show(started);
-    offerSources({ sale: started.source, lock: started.lock_source });
+    offerSources(started.sources);
   } catch (error) {
     isOwed = error.status === 0;
-    for (const part of [board, byId("challenge"), byId("source")]) part.replaceChildren();
+    for (const id of ["game", "challenge", "source", "source-tabs"]) byId(id).replaceChildren();
     for (const button of byId("moves").querySelectorAll("button")) enable(button, false);
     throw error;
   }

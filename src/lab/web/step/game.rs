@@ -11,8 +11,7 @@ use crate::{
         stage::{Actor, Moment, Stage},
         web::{draw::Timeline, fleet::Instance, trouble::cause},
     },
-    strategy::Point,
-    strategy::{Safety, Strategy},
+    strategy::{Point, Safety, Strategy},
 };
 
 pub const MAX_MOVES: usize = 100;

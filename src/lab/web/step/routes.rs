@@ -12,7 +12,7 @@ use axum::{
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{sync::Notify, time::timeout};
 use uuid::Uuid;
 
@@ -162,7 +162,9 @@ async fn start(
         game.play(chosen).await;
     }
     let mut view = game.view().map_err(failed)?;
-    view["source"] = strategy.source.into();
+    let further = strategy.further_sources().iter().map(|source| (source.path, source.text));
+    let sources = [(strategy.name, strategy.source)].into_iter().chain(further);
+    view["sources"] = sources.map(|(name, text)| json!({"name": name, "text": text})).collect();
     Ok(Json(view))
 }
 

@@ -19,24 +19,31 @@ pub fn tell(stage: &Stage, lapses: &[Lapse]) -> String {
         said.push((line, format!("Each held a lock of its own {}.", at(line))));
     }
     let sales = sales(moments);
-    for (earlier_sales, &line) in sales.iter().enumerate() {
-        let tell = if earlier_sales == 0 { first_sale } else { second_sale };
-        said.push((line, tell(moments, lapses, line)));
+    if let Some(&line) = sales.first() {
+        // One buyer's step can commit a batch with the other's order in it.
+        let told_so = stage.actors.iter().find(|one| one.state.outcome.as_deref() == Some("sold"));
+        let buyer = told_so.filter(|_| sales.len() == 1).map(|one| &*one.name);
+        let buyer = buyer.unwrap_or(actor(&moments[line]));
+        said.push((line, first_sale(moments, lapses, line, buyer)));
+    }
+    if let Some(&line) = sales.get(1) {
+        said.push((line, second_sale(moments, lapses, line)));
     }
     for actor in &stage.actors {
         let name = &*actor.name;
         let first =
             |point| lines_of(moments, name).find(|&line| moments[line].point == Some(point));
+        if let (Some(began), Some(&sale)) = (lines_of(moments, name).next(), sales.first())
+            && began > sale
+        {
+            said.push((began, format!("{name} began only after the sale {}.", at(began))));
+        }
         if let Some(line) = first(Point::Blocked) {
             said.push((line, format!("{name} had to wait {}.", at(line))));
         }
         if let Some(line) = first(Point::Rejected) {
-            said.push((line, format!("{name} was turned back {}.", at(line))));
-        }
-        if let (Some(began), Some(&sale)) = (lines_of(moments, name).next(), sales.first())
-            && began > sale
-        {
-            said.push((began, format!("{name} began only after that {}.", at(began))));
+            let why = &moments[line].belief;
+            said.push((line, format!("{name} was turned back {}: “{why}”.", at(line))));
         }
         match (first(Point::Answered), actor.state.outcome.as_deref()) {
             (Some(line), Some("sold_out")) => {
@@ -60,8 +67,8 @@ pub fn mark_harm(stage: &mut Stage, _lapses: &[Lapse]) {
     }
 }
 
-fn first_sale(moments: &[Moment], lapses: &[Lapse], line: usize) -> String {
-    let (buyer, step) = (actor(&moments[line]), at(line));
+fn first_sale(moments: &[Moment], lapses: &[Lapse], line: usize, buyer: &str) -> String {
+    let step = at(line);
     match (lapse_before(moments, lapses, line), moments[line].fence) {
         (None, _) => format!("{buyer} bought the ticket {step}."),
         (Some(_), 0) => format!("{buyer} bought the ticket without the lock {step}."),
