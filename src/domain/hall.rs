@@ -118,19 +118,18 @@ impl Hall {
         }
     }
 
-    /// The best seats that are side by side. A party passes over a gap in which it would leave a
-    /// single seat, unless no other fits it. A lone buyer does not: such buyers fill single seats.
-    pub fn side_by_side(&self, ticket_type: &str, party: u32) -> Option<Range<u32>> {
-        let (section, seats) = self.seating.section(ticket_type)?;
+    /// Seats that are side by side: one choice for each size of gap, the best first. A gap in which
+    /// the party would leave a single seat comes last. A lone buyer just takes the best free seat.
+    pub fn side_by_side(&self, ticket_type: &str, party: u32) -> Vec<Range<u32>> {
+        let Some((section, seats)) = self.seating.section(ticket_type) else { return Vec::new() };
         if party == 1 {
-            return self.gaps.range(seats).next().map(|(&start, _)| start..start + 1);
+            return self.gaps.range(seats).take(1).map(|(&start, _)| start..start + 1).collect();
         }
-        // The best gap of each size that is large enough.
         let from_size = |size| self.by_size.range((section, size, 0)..(section + 1, 0, 0)).next();
-        let candidates =
-            std::iter::successors(from_size(party), |(_, size, _)| from_size(size + 1));
-        let best = candidates.min_by_key(|(_, size, start)| (*size == party + 1, *start));
-        best.map(|&(_, _, start)| start..start + party)
+        let gaps = std::iter::successors(from_size(party), |(_, size, _)| from_size(size + 1));
+        let mut gaps: Vec<_> = gaps.collect();
+        gaps.sort_unstable_by_key(|(_, size, start)| (*size == party + 1, *start));
+        gaps.into_iter().map(|&(_, _, start)| start..start + party).collect()
     }
 
     /// A type's free seats, the best first.

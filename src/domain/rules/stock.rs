@@ -13,6 +13,8 @@ use crate::domain::{
 };
 
 const MAX_SEATS_PER_ORDER: i64 = 1000;
+/// Seating several parties is bin packing, so the search for an arrangement has to end somewhere.
+const MAX_SECOND_CHOICES: usize = 50;
 
 /// Checks that the event has such tickets at all.
 pub fn check_exists(books: &Books, goods: &Goods) -> Result<(), Refusal> {
@@ -92,23 +94,38 @@ pub fn take(books: &Books, goods: &Goods) -> Result<Goods, Refusal> {
 fn seat(hall: &Hall, mut items: Vec<&mut Item>) -> Result<(), Refusal> {
     // Those with the least choice go first: named seats, then the largest party that will not part.
     items.sort_by_key(|item| (item.seats.is_empty(), item.apart, -item.quantity));
-    let (mut hall, last) = (hall.clone(), items.len().saturating_sub(1));
-    for (index, item) in items.into_iter().enumerate() {
-        if item.seats.is_empty() {
-            let Item { ticket_type, quantity, apart, .. } = item.clone();
-            let seats: Vec<u32> = match hall.side_by_side(&ticket_type, quantity as u32) {
-                Some(seats) => seats.collect(),
-                None if apart => hall.free_seats(&ticket_type).take(quantity as usize).collect(),
-                None => Vec::new(),
-            };
-            if seats.len() as i64 != quantity {
-                return Err(Refusal::NotTogether { quantity, ticket_type });
-            }
-            item.seats = seats.into_iter().map(|seat| hall.seating.name(seat)).collect();
+    seat_in_turn(hall, &mut items, &mut { MAX_SECOND_CHOICES })
+}
+
+/// Gives the first item its best seats that leave room for the others.
+fn seat_in_turn(hall: &Hall, items: &mut [&mut Item], tries: &mut usize) -> Result<(), Refusal> {
+    let Some((item, others)) = items.split_first_mut() else { return Ok(()) };
+    let mut seat_others = |taken: &[Arc<str>], tries: &mut usize| {
+        if others.is_empty() {
+            return Ok(());
         }
-        if index < last {
-            hall.set_all(&item.seats, SeatState::Held);
-        }
+        let mut hall = hall.clone();
+        hall.set_all(taken, SeatState::Held);
+        seat_in_turn(&hall, others, tries)
+    };
+    if !item.seats.is_empty() {
+        return seat_others(&item.seats, tries);
     }
+    let (ticket_type, party) = (item.ticket_type.clone(), item.quantity as usize);
+    let name = |seat| hall.seating.name(seat);
+    let mut choices = hall.side_by_side(&ticket_type, party as u32).into_iter();
+    let mut seats: Vec<_> = match choices.next() {
+        Some(best) => best.map(name).collect(),
+        None if item.apart => hall.free_seats(&ticket_type).take(party).map(name).collect(),
+        None => Vec::new(),
+    };
+    if seats.len() != party {
+        return Err(Refusal::NotTogether { quantity: item.quantity, ticket_type });
+    }
+    while let Err(refusal) = seat_others(&seats, tries) {
+        seats = choices.next().filter(|_| *tries > 0).ok_or(refusal)?.map(name).collect();
+        *tries -= 1;
+    }
+    item.seats = seats;
     Ok(())
 }
