@@ -27,6 +27,7 @@ pub struct Applied {
 }
 
 /// Decides one event's commands as if they came one after the other, and brings the books up to date.
+/// Tickets that several in a row set free are offered to the waiting list together.
 pub fn apply<'a>(books: &mut Books, commands: impl IntoIterator<Item = &'a Command>) -> Applied {
     let (mut writes, mut answers) = (Vec::new(), Vec::new());
     // Whether a waiting order may have come to fit.
@@ -50,7 +51,15 @@ pub fn apply<'a>(books: &mut Books, commands: impl IntoIterator<Item = &'a Comma
             None => {}
         }
         writes.extend(write);
-        answers.push(answer);
+        answers.push(match answer {
+            // It may fit now that it asks for less, and then its buyer should hear so.
+            Answer::Done(order) if offers_are_due && order.status == Status::Waiting => {
+                writes.extend(offer::to_those_who_wait(books).into_iter().map(Write::Order));
+                offers_are_due = false;
+                Answer::Done(books.orders[&order.id].clone())
+            }
+            answer => answer,
+        });
     }
     if offers_are_due {
         writes.extend(offer::to_those_who_wait(books).into_iter().map(Write::Order));

@@ -31,10 +31,11 @@ const CONTENTION_LASTS: Duration = Duration::from_millis(250);
 const LARGE: usize = 5000;
 
 pub async fn run(cache: &Cache, pool: &Pool, manner: Manner, mut batch: Vec<Pending>) -> Results {
+    // Settings come after the orders: buyers' tickets are counted only for the limit that there was.
     batch.sort_by_cached_key(|pending| match pending.command {
         Command::FollowUp { .. } => 0,
-        Command::Configure(_) => 1,
-        Command::Place(_) => 2,
+        Command::Place(_) => 1,
+        Command::Configure(_) => 2,
         Command::Delete => 3,
     });
     let (event_id, mut results) = (batch[0].event_id, Results::default());

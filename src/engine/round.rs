@@ -189,6 +189,7 @@ fn needs_lock(pending: &Pending, books: Option<&Books>, apart: Option<Apart>) ->
         Command::Place(request) => request.kind == Kind::Waitlist,
         Command::FollowUp { action, .. } => {
             books.is_some_and(|books| books.event.waiting > 0)
+                || order.is_some_and(|(it, _)| it.status == Status::Waiting)
                 || has_lapsed && matches!(action, Action::Confirm { revive: true })
         }
         Command::Configure(_) | Command::Delete => true,

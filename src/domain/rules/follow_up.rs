@@ -16,14 +16,15 @@ use crate::domain::{
 const LONGEST_HOLD: TimeDelta = TimeDelta::days(30);
 
 /// An overdue hold expires here, even if the action is refused, so that the outcome never depends on
-/// when the expiry job last ran. To be revived, it must have expired by an earlier command.
+/// when the expiry job last ran. One that is to be revived keeps the tickets that it still has.
 pub fn decide(
     books: &Books,
     order_id: Uuid,
     action: &Action,
 ) -> Result<(Option<Change>, Answer), Refusal> {
     let stored = books.orders.get(&order_id).ok_or(Refusal::NoSuchOrder)?;
-    let order = match stored.is_overdue(books.now) {
+    let revives = matches!(action, Action::Confirm { revive: true });
+    let order = match stored.is_overdue(books.now) && !revives {
         true => Order { status: Status::Expired, ended_at: stored.expires_at, ..stored.clone() },
         false => stored.clone(),
     };
