@@ -60,7 +60,7 @@ impl NewEvent {
 /// Fields that are left out stay as they are.
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"hold_seconds": 600}))]
+#[schema(example = json!({}))]
 pub struct EventChange {
     #[serde(default, deserialize_with = "unwrap_or_skip::deserialize")]
     #[schema(value_type = String, min_length = 1, max_length = 255, pattern = "^[^\\x00]*$")]

@@ -33,8 +33,11 @@ pub fn rows(orders: &[Order]) -> Vec<u8> {
     let time = |time: Option<DateTime<Utc>>| {
         time.map(|time| time.to_rfc3339_opts(SecondsFormat::Micros, true)).unwrap_or_default()
     };
-    let mut writer =
-        csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+    // All text is quoted, because a spreadsheet may split at a semicolon or a tab too.
+    let mut writer = csv::WriterBuilder::new()
+        .quote_style(csv::QuoteStyle::NonNumeric)
+        .terminator(csv::Terminator::CRLF)
+        .from_writer(Vec::new());
     for order in orders {
         let items = order.items.iter().map(describe).collect::<Vec<_>>().join("; ");
         let row = (

@@ -39,7 +39,7 @@ pub struct JobList {
 /// Fields that are left out stay as they are.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"paused": false}))]
+#[schema(example = json!({}))]
 pub struct Placement {
     /// The name of the only instance that may run the job. Null unpins it.
     #[serde(default, deserialize_with = "double_option::deserialize")]
