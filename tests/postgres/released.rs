@@ -62,6 +62,28 @@ async fn it_opens_whole_and_its_keys_replay() {
 }
 
 #[tokio::test]
+async fn each_of_its_orders_is_in_the_feed_once_and_new_changes_follow() {
+    let (cluster, db) = restored().await;
+    let (_instance, api) = instance(&cluster.postgres.url, &["--lab", "--no-jobs"]).await;
+    let mut orders = 0;
+    for id in value::<Vec<uuid::Uuid>>(&db, "SELECT array_agg(id) FROM events").await {
+        let show = Show { id, apis: vec![api.clone()] };
+        let earlier = show.feed_that_replays().await;
+        assert_eq!(earlier.len(), api.orders(id).await.unwrap().len());
+        orders += earlier.len() as i64;
+        if let Some(live) = earlier.iter().find(|entry| entry.order.status.has_tickets()) {
+            assert_eq!(show.settle(0, live.order.id, "cancel").await.outcome(), "ok");
+            let feed = show.feed_that_replays().await;
+            assert_eq!(
+                (feed.len(), feed[earlier.len()].order.id),
+                (earlier.len() + 1, live.order.id)
+            );
+        }
+    }
+    assert_eq!(orders, value::<i64>(&db, "SELECT count(*) FROM orders").await);
+}
+
+#[tokio::test]
 async fn its_rows_leave_a_ledger_that_another_application_shares() {
     let (cluster, mut db) = restored().await;
     let url = &cluster.postgres.url;

@@ -2,14 +2,8 @@
 //! event's row is held until the requests overlap, so no race is left to luck.
 
 use boxoffice::{
-    domain::{
-        Action, Books, Command, Expectation, Goods, Kind, Request, Status, Verdict, Write, apply,
-    },
+    domain::{Action, Books, Command, Goods, Kind, Request, Status, Verdict},
     lab::{api::Reply, cluster::Cluster},
-    store::{
-        Patience, Pool,
-        commit::{Commit, Manner},
-    },
     strategy::Strategy,
 };
 use chrono::Utc;
@@ -27,16 +21,6 @@ async fn at_once(
     // Behind a distributed lock, only its holder gets as far as the row.
     let overlapping = if strategy.lock.is_some() { 1 } else { 2 };
     HeldRow::lock(cluster, show).await.release_into(overlapping, join_all(requests)).await
-}
-
-/// The engine's own steps with the guard off: no lock on the books, and no check at the commit.
-async fn commit_unchecked(cluster: &Cluster, mut books: Books, command: Command) {
-    let Some(Write::Order(change)) = apply(&mut books, [&command]).writes.pop() else { panic!() };
-    let (changes, mut commit) = ([change], Commit::under_lock(books.now));
-    commit.add(books.event.id, &Expectation::default(), &changes);
-    let pool = Pool::new(&cluster.postgres.url, 1, Patience::Brief).unwrap();
-    let manner = Manner { wait: std::time::Duration::from_secs(2), patient: true, lab: true };
-    commit.send(&mut pool.get().await.unwrap(), manner).await.unwrap();
 }
 
 async fn two_buyers_ask_for_the_last_two(cluster: &Cluster, strategy: &Strategy) -> (Show, String) {
@@ -103,7 +87,7 @@ async fn a_buyer_cannot_race_past_the_limit() {
     let books = Books::new(show.api(0).event(show.id).await.unwrap(), Utc::now(), None);
     for _ in 0..2 {
         let request = Request::new(show.id, Kind::Purchase, "ana".into(), Goods::counted(1), None);
-        commit_unchecked(&cluster, books.clone(), Command::Place(request)).await;
+        commit_unchecked(&cluster, books.clone(), Command::Place(request)).await.unwrap();
     }
     assert_eq!(show.audit().await.orders, 2);
 }
@@ -139,7 +123,7 @@ async fn an_order_settled_twice_without_the_check_moves_twice() {
         let command = Command::FollowUp { order_id: hold.id, action };
         books.insert(hold);
         for _ in 0..2 {
-            commit_unchecked(&cluster, books.clone(), command.clone()).await;
+            commit_unchecked(&cluster, books.clone(), command.clone()).await.unwrap();
         }
         let event = show.api(0).event(show.id).await.unwrap();
         assert_eq!((event.sold, event.remaining), (sold, remaining));

@@ -155,6 +155,7 @@ async fn outcomes_of_a_run(cluster: &Cluster, seed: u64) -> Vec<&'static str> {
     for (id, _, status) in run.model.orders {
         assert!(stored.iter().any(|order| (order.id, order.status) == (id, status)), "seed {seed}");
     }
+    run.show.feed_that_replays().await;
     outcomes
 }
 

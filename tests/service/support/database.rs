@@ -1,6 +1,15 @@
 //! Reaching into Postgres behind the service's back.
 
-use boxoffice::lab::cluster::Cluster;
+use boxoffice::{
+    domain::{Books, Command, Expectation, Write, apply},
+    fault::Fault,
+    lab::cluster::Cluster,
+    store::{
+        Patience, Pool,
+        commit::{Commit, Manner},
+    },
+};
+use chrono::{DateTime, Utc};
 use tokio_postgres::Client;
 use uuid::Uuid;
 
@@ -21,6 +30,25 @@ pub async fn make_overdue(db: &mut Client, event: Uuid, order: Uuid) {
     execute(db, &format!("UPDATE orders SET expires_at = now() WHERE {hold}")).await;
 }
 
+pub async fn clock(db: &Client) -> DateTime<Utc> {
+    db.query_one("SELECT clock_timestamp()", &[]).await.unwrap().get(0)
+}
+
+/// The engine's own steps with the guard off: no lock on the books, and no check at the commit.
+pub async fn commit_unchecked(
+    cluster: &Cluster,
+    mut books: Books,
+    command: Command,
+) -> Result<(), Fault> {
+    let Some(Write::Order(change)) = apply(&mut books, [&command]).writes.pop() else { panic!() };
+    let (changes, mut commit) = ([change], Commit::under_lock(books.now));
+    commit.add(books.event.id, &Expectation::default(), &changes);
+    let pool = Pool::new(&cluster.postgres.url, 1, Patience::Brief).unwrap();
+    let lab = cluster.plan.flags.iter().any(|flag| flag == "--lab");
+    let manner = Manner { wait: std::time::Duration::from_secs(2), patient: true, lab };
+    commit.send(&mut pool.get().await.unwrap(), manner).await.map(drop)
+}
+
 /// An event's row, locked from outside. Every write to the event queues behind it.
 pub struct HeldRow(Client);
 
@@ -32,18 +60,20 @@ impl HeldRow {
         Self(db)
     }
 
-    /// Returns once this many statements wait for the row, or for those who do.
-    pub async fn until_blocking(&mut self, statements: i64) {
+    /// How many statements wait for the row, or for those who do.
+    pub async fn blocking(&self) -> i64 {
         let count = "
             WITH RECURSIVE queue(pid) AS (
                 SELECT pg_backend_pid()
                 UNION SELECT waiter.pid FROM pg_locks waiter, queue
                       WHERE NOT granted AND queue.pid = ANY(pg_blocking_pids(waiter.pid))
             ) SELECT count(*) - 1 FROM queue";
-        eventually(&format!("{statements} statements wait for the row"), async || {
-            self.0.query_one(count, &[]).await.unwrap().get::<_, i64>(0) >= statements
-        })
-        .await;
+        self.0.query_one(count, &[]).await.unwrap().get(0)
+    }
+
+    pub async fn until_blocking(&mut self, statements: i64) {
+        let are_waiting = async || self.blocking().await >= statements;
+        eventually(&format!("{statements} statements wait for the row"), are_waiting).await;
     }
 
     pub async fn release(mut self) {

@@ -1,6 +1,7 @@
 //! What the tests share: clusters, a client for one event, and ways to hold a sale still.
 
 mod database;
+mod requests;
 mod serve;
 mod show;
 
@@ -26,7 +27,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-pub use database::{HeldRow, connect, execute, make_overdue};
+pub use database::{HeldRow, clock, commit_unchecked, connect, execute, make_overdue};
+pub use requests::{any, named_seats, seats_of};
 pub use serve::Serve;
 pub use show::{Answered, Show, tally};
 
