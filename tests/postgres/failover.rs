@@ -143,12 +143,16 @@ async fn an_answer_that_changes_nothing_waits_for_the_standby_too() {
 
 #[tokio::test]
 async fn a_retry_is_not_acknowledged_from_a_restarted_primary_alone() {
-    let (mut cluster, _, mut standby) = with_standby().await;
+    let (mut cluster, db, mut standby) = with_standby().await;
     let (_instance, api) = instance(&cluster.postgres.url, &["--no-jobs"]).await;
     let shows = shows(&api, 1).await;
     let buy = async || join_all(shows.iter().map(|show| show.buy_with_key(0, "key"))).await;
     standby.crash();
-    assert_eq!(tally(&buy().await), "4 outcome_unknown");
+    // One at a time: a request that only shares another's commit is unknown too, with no order.
+    for show in &shows {
+        let reply = cancelling_waits(&db, show.buy_with_key(0, "key")).await;
+        assert_eq!(reply.outcome(), "outcome_unknown");
+    }
     cluster.postgres.restart().await.unwrap();
     eventually("it has reconnected", async || api.event(shows[0].id).await.is_ok()).await;
     let retried = buy().await;

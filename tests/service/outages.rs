@@ -170,31 +170,3 @@ async fn a_job_is_unchanged_when_its_change_is_answered_unavailable() {
     assert_eq!(reply.outcome(), "unavailable");
     assert_eq!(api.get::<Value>("/jobs").await.unwrap()["items"][0]["paused"], false);
 }
-
-#[tokio::test]
-async fn no_sale_is_acknowledged_while_the_synchronous_standby_is_missing() {
-    let mut cluster = start(plan(1, &["--no-jobs"])).await;
-    let shows = shows(&cluster, &["batch", "row-lock"].map(named), 1).await;
-    execute(&mut connect(&cluster).await, "ALTER SYSTEM SET synchronous_standby_names = 'absent'")
-        .await;
-    cluster.postgres.restart().await.unwrap();
-    let reconnected = async || shows[0].buy(0, "ben", 2).await.outcome() == "sold_out";
-    eventually("the instance has reconnected", reconnected).await;
-
-    // Postgres reports success for a commit whose wait for the standby is cancelled.
-    let sell =
-        async || tally(&join_all(shows.iter().map(|show| show.buy_with_key(0, "key"))).await);
-    assert_eq!(sell().await, "2 outcome_unknown");
-    assert_eq!(
-        sell().await,
-        "2 outcome_unknown",
-        "an order that could still be lost is not replayed"
-    );
-
-    let mut db = connect(&cluster).await;
-    execute(&mut db, "ALTER SYSTEM RESET synchronous_standby_names").await;
-    execute(&mut db, "SELECT pg_reload_conf()").await;
-    for show in shows {
-        assert_eq!(show.buy_patiently(0, "key").await.outcome(), "replayed");
-    }
-}
