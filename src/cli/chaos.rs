@@ -1,7 +1,8 @@
 //! `boxoffice chaos`
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
+use clap::builder::BoolishValueParser;
 use comfy_table::Cell;
 
 use super::{
@@ -11,9 +12,10 @@ use super::{
     strategies::Strategies,
 };
 use crate::lab::{
-    chaos::{self, ChaosRow},
+    chaos::{self, ChaosRow, Length, Trial},
     cluster::Plan,
     table::{failures, outcome_cell, table},
+    words::counted,
 };
 
 #[derive(clap::Args)]
@@ -23,6 +25,12 @@ pub struct Args {
     /// How long new storms of faults keep starting
     #[arg(long, env = "BOXOFFICE_SECONDS", default_value = "30", value_name = "N", value_parser = clap::value_parser!(u64).range(1..=7200))]
     seconds: u64,
+    /// Instead, deal at least this many faults, in denser storms
+    #[arg(long, env = "BOXOFFICE_FAULTS", conflicts_with = "seconds", value_name = "N", value_parser = clap::value_parser!(u64).range(1..=50_000))]
+    faults: Option<u64>,
+    /// Add a synchronous standby with failovers, PgBouncer, and three ZooKeeper servers
+    #[arg(long, env = "BOXOFFICE_REPLICATED", value_parser = BoolishValueParser::new())]
+    replicated: bool,
     /// Repeats a schedule of faults, though not its timing [default: random]
     #[arg(long, env = "BOXOFFICE_SEED", value_name = "N")]
     seed: Option<u64>,
@@ -33,10 +41,14 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let strategies = args.strategies.or_those_that_start(runnable_strategies).await?;
     let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
-    eprintln!("Selling through {} s of faults, with --seed {seed}.", args.seconds);
-    let (plan, length) =
-        (Plan::new(std::env::current_exe()?, 3), Duration::from_secs(args.seconds));
-    let rows = chaos::run(plan, &strategies, length, seed, &progress_bar("chaos")?).await?;
+    let (length, in_words) = match args.faults {
+        Some(faults) => (Length::Faults(faults), counted(faults as usize, "fault")),
+        None => (Length::Seconds(args.seconds), format!("{} s of faults", args.seconds)),
+    };
+    eprintln!("Selling through {in_words}, with --seed {seed}.");
+    let trial = Trial { length, replicated: args.replicated, seed };
+    let plan = Plan::new(std::env::current_exe()?, 3);
+    let rows = chaos::run(plan, &strategies, &trial, &progress_bar("chaos")?).await?;
     args.output.print(&rows, || show(&rows))?;
     Ok(exit_code(rows.iter().all(|chaos| chaos.row.as_promised)))
 }
@@ -56,7 +68,7 @@ fn show(rows: &[ChaosRow]) -> String {
     let mut table = table(&header, &[1, 2, 4, 5, 6, 7, 8]);
     for ChaosRow { row, slowest_resume_seconds, .. } in rows {
         table.add_row([
-            Cell::new(row.strategy),
+            Cell::new(row.label()),
             Cell::new(row.contenders),
             Cell::new(format!("{} of {}", row.findings.sold, row.findings.capacity)),
             outcome_cell(row),

@@ -12,7 +12,7 @@ use super::{
     output::{Output, progress_bar},
     report::{Report, check_writable, save},
     runnable_strategies,
-    strategies::Strategies,
+    strategies::{Strategies, served_by},
     unless_interrupted,
 };
 use crate::{
@@ -109,11 +109,13 @@ impl Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.report.check()?;
     args.chart.as_deref().map(|path| check_writable("chart", path)).transpose()?;
-    let programme = args.programme()?;
+    let mut programme = args.programme()?;
     let plan = Plan::new(std::env::current_exe()?, 0).serving(&programme.strategies);
+    let plan = Plan { optional: args.strategies.named.is_empty(), ..plan };
     let Some(cluster) = unless_interrupted(Cluster::start(plan)).await? else {
         return Ok(interrupted());
     };
+    programme.strategies = served_by(&cluster, programme.strategies);
     let mut measurements = Vec::new();
     let ran = unless_interrupted(programme.run(&cluster, &mut measurements)).await;
 

@@ -101,7 +101,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let instances: Vec<Api> =
         args.url.iter().map(|url| args.token.api(url)).collect::<Result<_, _>>()?;
-    let mut strategies = args.strategies.or(|| Ok(strategy::ALL.to_vec()))?;
+    let mut strategies = args.strategies.or(|| {
+        let suited: Vec<_> = strategy::ALL.iter().copied().filter(|it| profile.suits(it)).collect();
+        if let [only] = suited[..] {
+            eprintln!("Only `{}` can run this profile.", only.name);
+        }
+        Ok(suited)
+    })?;
     for instance in &instances {
         let offers: Vec<StrategyInfo> =
             instance.get("/strategies").await.context("--url must lead to a running instance")?;

@@ -171,14 +171,18 @@ impl Api {
 
     /// Every order of the event.
     pub async fn orders(&self, event_id: Uuid) -> anyhow::Result<Vec<Order>> {
-        let (mut orders, mut next) = (Vec::new(), Some(Uuid::nil()));
+        self.all(&format!("/events/{event_id}/orders")).await
+    }
+
+    /// Every page of a list.
+    pub async fn all<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Vec<T>> {
+        let (mut items, mut next) = (Vec::new(), Some(Uuid::nil()));
         while let Some(after) = next {
-            let page: Page<Order> =
-                self.get(&format!("/events/{event_id}/orders?limit=1000&after={after}")).await?;
-            orders.extend(page.items);
+            let page: Page<T> = self.get(&format!("{path}?limit=1000&after={after}")).await?;
+            items.extend(page.items);
             next = page.next;
         }
-        Ok(orders)
+        Ok(items)
     }
 }
 

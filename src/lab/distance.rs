@@ -12,7 +12,10 @@ use std::{
 
 use tokio::{net::TcpListener, task::JoinSet};
 
-use super::cluster::{Cluster, Plan, Process};
+use super::{
+    api::Api,
+    cluster::{Cluster, Plan, Process},
+};
 use crate::backends::Addresses;
 
 /// Its relays accept connections until it is dropped.
@@ -79,6 +82,10 @@ impl Distance {
         }
         Ok(instances)
     }
+}
+
+pub fn apis(instances: &[Process]) -> anyhow::Result<Vec<Api>> {
+    instances.iter().map(|instance| Api::new(&instance.url, None)).collect()
 }
 
 fn relay(

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+    atomic::{AtomicU16, AtomicU64, Ordering::Relaxed},
 };
 
 use parking_lot::Mutex;
@@ -25,12 +25,12 @@ pub enum Network {
 
 pub struct Proxy {
     pub port: u16,
-    target_port: u16,
     faults: Arc<Faults>,
     _accepting: AbortOnDropHandle<()>,
 }
 
 struct Faults {
+    target_port: AtomicU16,
     network: watch::Sender<Network>,
     /// Counts the cuts, so that a connection cannot miss a brief one.
     cuts: watch::Sender<u64>,
@@ -46,6 +46,7 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let port = listener.local_addr()?.port();
         let faults = Arc::new(Faults {
+            target_port: target_port.into(),
             network: watch::Sender::new(Network::Working),
             cuts: watch::Sender::new(0),
             lose_reply_to: Mutex::default(),
@@ -58,16 +59,22 @@ impl Proxy {
         let accepting = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(carry(client, target_port, shared.clone()));
+                connections.spawn(carry(client, shared.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
-        Ok(Self { port, target_port, faults, _accepting: AbortOnDropHandle::new(accepting) })
+        Ok(Self { port, faults, _accepting: AbortOnDropHandle::new(accepting) })
     }
 
     /// The target's address, changed to lead through this proxy.
     pub fn in_front_of(&self, url: &str) -> String {
-        url.replace(&format!("127.0.0.1:{}", self.target_port), &format!("127.0.0.1:{}", self.port))
+        let target_port = self.faults.target_port.load(Relaxed);
+        url.replace(&format!("127.0.0.1:{target_port}"), &format!("127.0.0.1:{}", self.port))
+    }
+
+    /// New connections go to another target.
+    pub fn lead_to(&self, target_port: u16) {
+        self.faults.target_port.store(target_port, Relaxed);
     }
 
     pub fn set(&self, network: Network) {
@@ -103,19 +110,19 @@ impl Proxy {
     }
 }
 
-async fn carry(client: TcpStream, target_port: u16, faults: Arc<Faults>) {
+async fn carry(client: TcpStream, faults: Arc<Faults>) {
     let mut cuts = faults.cuts.subscribe();
     if *faults.network.borrow() != Network::Cut {
         tokio::select! {
             biased;
             _ = cuts.changed() => {}
-            _ = relay(client, target_port, &faults) => {}
+            _ = relay(client, &faults) => {}
         }
     }
 }
 
-async fn relay(mut client: TcpStream, target_port: u16, faults: &Faults) -> anyhow::Result<()> {
-    let mut server = TcpStream::connect(("127.0.0.1", target_port)).await?;
+async fn relay(mut client: TcpStream, faults: &Faults) -> anyhow::Result<()> {
+    let mut server = TcpStream::connect(("127.0.0.1", faults.target_port.load(Relaxed))).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let mut network = faults.network.subscribe();

@@ -86,7 +86,7 @@ pub fn flash_sales(rows: &[Row]) -> String {
 pub fn failures<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
     rows.into_iter()
         .filter(|row| row.verdict != Verdict::Correct || !row.as_promised || row.stopped)
-        .map(|row| format!("\n{} on {}: {}", row.strategy, row.instances, row.why))
+        .map(|row| format!("\n{} on {}: {}", row.label(), row.instances, row.why))
         .collect()
 }
 

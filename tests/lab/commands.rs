@@ -172,7 +172,15 @@ async fn ctrl_c_keeps_the_finished_rows() {
 #[tokio::test]
 async fn every_bundled_profile_runs() {
     let cluster = Cluster::start(Plan::new(BINARY, 2)).await.unwrap();
-    for name in ["last-ticket", "flash-sale", "sustained", "many-events"] {
+    for name in [
+        "last-ticket",
+        "flash-sale",
+        "sustained",
+        "many-events",
+        "seats",
+        "baskets",
+        "after-the-sale",
+    ] {
         let path = format!("load-tests/{name}.toml");
         let profile = Profile::read(path.as_ref()).unwrap();
         let row = &rows(
@@ -194,6 +202,8 @@ async fn bad_usage_exits_2_and_names_the_cause() {
         (format!("load {urls} --strategy rowlock"), "choose from none, mutex"),
         (format!("load {urls} --strategy none"), "--lab"),
         (format!("load {urls} --strategy redlock"), "REDLOCK_URLS"),
+        (format!("load {urls} --strategy atomic --profile load-tests/seats.toml"), "only `batch`"),
+        (format!("load {urls} --profile /dev/null"), "it is empty"),
         (format!("load {urls} --buyers 0"), "buyers must be from 1"),
         (format!("load {urls} --profile {}", profile.path().display()), "unknown field `tikets`"),
         (
@@ -217,8 +227,9 @@ async fn bad_usage_exits_2_and_names_the_cause() {
 #[tokio::test]
 async fn chaos_spares_every_safe_strategy_and_catches_an_unsafe_one() {
     let results = rows("chaos --seconds 15 --seed 7", 0).await;
-    assert_eq!(results.len(), strategy::ALL.len());
-    for (row, strategy) in results.iter().zip(strategy::ALL) {
+    let goods: Vec<_> = results[strategy::ALL.len()..].iter().map(|row| &row["goods"]).collect();
+    assert_eq!(goods, ["seats", "baskets"]);
+    for (row, strategy) in results.iter().zip(strategy::ALL.iter().chain([&strategy::DEFAULT; 2])) {
         assert!(row["faults"].as_u64().unwrap() >= 10 && row["lost"] == 0, "{row}");
         assert!(!strategy.is_safe() || (row["verdict"] == "correct" && row["sold"] != 0), "{row}");
     }
@@ -227,6 +238,16 @@ async fn chaos_spares_every_safe_strategy_and_catches_an_unsafe_one() {
         "{}",
         results[0]
     );
+}
+
+#[tokio::test]
+async fn chaos_loses_nothing_through_failovers() {
+    for row in rows("chaos --replicated --faults 1 --seed 1 --strategy batch zookeeper", 0).await {
+        assert!(row["verdict"] == "correct" && row["sold"] != 0, "{row}");
+        for kind in ["Postgres: FailOver", "pooler: Crash", "ZooKeeper: CutOffFollower"] {
+            assert!(row["faults_by_kind"][kind].is_number(), "{row}");
+        }
+    }
 }
 
 #[tokio::test]

@@ -124,6 +124,16 @@ async fn every_combination_is_measured_under_its_conditions() {
 }
 
 #[tokio::test]
+async fn work_is_done_inside_a_lock_and_before_a_single_statement() {
+    let words = "compare --json --seconds 1 --strategy row-lock atomic --contenders 4 --work 100ms";
+    let rows = printed(&boxoffice(words).output().await.unwrap(), 0);
+    for (row, work_first, most) in [(&rows[0], false, 10.0), (&rows[1], true, 40.0)] {
+        assert!(row["work_ms"] == 100.0 && row["work_first"] == work_first, "{row}");
+        assert!(row["sales_per_second"].as_f64().unwrap() <= most, "{row}");
+    }
+}
+
+#[tokio::test]
 async fn ctrl_c_keeps_what_is_measured() {
     let mut compare =
         boxoffice("compare --json --seconds 1 --strategy atomic --events 1,2,3,4,5,6");

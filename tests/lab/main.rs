@@ -4,6 +4,7 @@ mod checker;
 mod commands;
 mod compare;
 mod launcher;
+mod liars;
 
 use std::process::{Output, Stdio};
 

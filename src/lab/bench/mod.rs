@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use super::{
     cluster::{Cluster, Plan},
-    load::{FlashSale, Profile, Row},
+    distance::{Distance, apis},
+    load::{FlashSale, Goods, Profile, Row},
 };
 use crate::strategy::{DEFAULT, Strategy};
 
@@ -20,6 +21,8 @@ pub struct Workload {
     pub name: &'static str,
     pub strategy: &'static Strategy,
     instances: usize,
+    /// Whether 1 ms is added to the instances' round trips. The baseline's get none.
+    is_far: bool,
     profile: Profile,
 }
 
@@ -37,34 +40,41 @@ pub struct Figure {
 /// One hot event under each strategy, and other shapes of load under the default one.
 pub fn workloads(strategies: &[&'static Strategy], length: Duration) -> Vec<Workload> {
     let hot = Profile { connections: 256, max_per_buyer: Some(4), ..Profile::endless(length) };
+    let baskets = Profile { goods: Goods::Baskets, max_quantity: 4, ..hot.clone() };
+    // Parties of one, so that the largest hall lasts, and nobody is refused.
+    let seats = Profile {
+        goods: Goods::Seats,
+        tickets: 250_000,
+        buyers: 250_000,
+        pick_seats: 0.0,
+        ..hot.clone()
+    };
     let shapes = [
-        ("3 instances", INSTANCES, hot.clone()),
-        ("2,000 connections", 1, Profile { connections: 2000, ..hot.clone() }),
-        ("1 connection", 1, Profile { connections: 1, ..hot.clone() }),
-        ("1,000 events", 1, Profile { events: 1000, ..hot.clone() }),
-        ("sold out", 1, Profile { tickets: 0, ..hot.clone() }),
-        ("holds", 1, Profile { hold: 1.0, confirm: 0.0, ..hot.clone() }),
-        ("hold, then confirm", 1, Profile { hold: 1.0, ..hot.clone() }),
+        ("3 instances", INSTANCES, false, hot.clone()),
+        ("1 ms away", 1, true, hot.clone()),
+        ("3 instances, 1 ms away", INSTANCES, true, hot.clone()),
+        ("2,000 connections", 1, false, Profile { connections: 2000, ..hot.clone() }),
+        ("1 connection", 1, false, Profile { connections: 1, ..hot.clone() }),
+        ("1,000 events", 1, false, Profile { events: 1000, ..hot.clone() }),
+        ("sold out", 1, false, Profile { tickets: 0, ..hot.clone() }),
+        ("holds", 1, false, Profile { hold: 1.0, confirm: 0.0, ..hot.clone() }),
+        ("hold, then confirm", 1, false, Profile { hold: 1.0, ..hot.clone() }),
+        ("baskets", 1, false, baskets),
+        ("seats", 1, false, seats.clone()),
+        ("seats, 3 instances, 1 ms away", INSTANCES, true, seats),
     ];
-    let mut workloads = Vec::new();
-    for &strategy in strategies {
-        workloads.push(Workload {
-            name: "one hot event",
+    let of = |&strategy: &&'static Strategy| {
+        let others = shapes.iter().filter(move |_| strategy.name == DEFAULT.name).cloned();
+        let all = [("one hot event", 1, false, hot.clone())].into_iter().chain(others);
+        all.map(move |(name, instances, is_far, profile)| Workload {
+            name,
             strategy,
-            instances: 1,
-            profile: hot.clone(),
-        });
-        if strategy.name == DEFAULT.name {
-            let shapes = shapes.iter().cloned();
-            workloads.extend(shapes.map(|(name, instances, profile)| Workload {
-                name,
-                strategy,
-                instances,
-                profile,
-            }));
-        }
-    }
-    workloads
+            instances,
+            is_far,
+            profile,
+        })
+    };
+    strategies.iter().flat_map(of).collect()
 }
 
 /// For each workload, the round with the median ratio; or a round that broke a promise, if any did.
@@ -76,13 +86,16 @@ pub async fn run(
 ) -> anyhow::Result<Vec<Figure>> {
     let strategies: Vec<&Strategy> = workloads.iter().map(|workload| workload.strategy).collect();
     let cluster = Cluster::start(plan.serving(&strategies)).await?;
-    let instances = cluster.apis()?;
+    let mut distance = Distance::new(Duration::from_millis(1));
+    let far_instances = distance.start_instances(&cluster, &cluster.plan).await?;
+    let (near, far) = (cluster.apis()?, apis(&far_instances)?);
     progress.set_length((rounds * workloads.len()) as u64);
 
     let mut figures: Vec<Vec<Figure>> = workloads.iter().map(|_| Vec::new()).collect();
     for _ in 0..rounds {
         let baseline = baseline::measure(&cluster.postgres.url).await?;
         for (workload, figures) in workloads.iter().zip(&mut figures) {
+            let instances = if workload.is_far { &far } else { &near };
             let sale = FlashSale::prepare(
                 &instances[..workload.instances],
                 workload.strategy,

@@ -5,24 +5,24 @@
 //! strategy sells again is measured.
 
 mod faults;
+mod replication;
+mod victims;
 
 use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::{join_all, try_join_all};
-use hyper::Method;
 use indicatif::ProgressBar;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde::Serialize;
-use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use self::faults::{Tally, Victims};
+use self::victims::{Storm, Tally, Victims};
 use super::{
     cluster::Plan,
-    load::{FlashSale, Profile, Row},
+    load::{FlashSale, Goods, Profile, Row},
 };
-use crate::strategy::Strategy;
+use crate::strategy::{DEFAULT, Strategy};
 
 /// A strategy that has not sold for this long after a storm has broken its promise.
 const NEVER_RESUMED: Duration = Duration::from_secs(20);
@@ -40,48 +40,81 @@ pub struct ChaosRow {
     pub seed: u64,
 }
 
-pub async fn run(
-    plan: Plan,
-    strategies: &[&'static Strategy],
-    length: Duration,
-    seed: u64,
-    progress: &ProgressBar,
-) -> anyhow::Result<Vec<ChaosRow>> {
-    let mut victims = Victims::start(plan.serving(strategies)).await?;
-    let instances = victims.cluster.apis()?;
-    let profile = Profile {
+pub struct Trial {
+    pub length: Length,
+    /// With a synchronous standby, a pooler and a ZooKeeper ensemble.
+    pub replicated: bool,
+    pub seed: u64,
+}
+
+/// Storms keep starting until this is reached.
+#[derive(Clone, Copy)]
+pub enum Length {
+    Seconds(u64),
+    Faults(u64),
+}
+
+/// Counted tickets under each strategy, and then what only the engine sells.
+fn workloads(strategies: &[&'static Strategy], seed: u64) -> Vec<(&'static Strategy, Profile)> {
+    let counted = Profile {
         tickets: 100,
         buyers: 10_000_000,
         connections: 6,
-        rate: Some(100),
-        max_quantity: 2,
-        max_per_buyer: Some(2),
+        rate: Some(60),
+        max_quantity: 3,
+        max_per_buyer: Some(4),
         hold_seconds: 2,
         double_click: 0.2,
         hold: 0.5,
+        extend: 0.2,
         confirm: 0.6,
-        cancel: 0.25,
+        pay_late: 0.6,
+        refund: 0.2,
+        cancel: 0.3,
+        only_if: 0.3,
         seed,
         ..Profile::default()
     };
+    let engine = |goods| (DEFAULT, Profile { goods, waitlist: 0.2, ..counted.clone() });
+    let is_engine = |strategy: &Strategy| strategy.name == DEFAULT.name;
+    let each = strategies.iter().map(|&strategy| match is_engine(strategy) {
+        true => engine(Goods::Counted),
+        false => (strategy, counted.clone()),
+    });
+    let has_engine = strategies.iter().any(|strategy| is_engine(strategy));
+    each.chain([Goods::Seats, Goods::Baskets].map(engine).into_iter().filter(|_| has_engine))
+        .collect()
+}
+
+pub async fn run(
+    plan: Plan,
+    strategies: &[&'static Strategy],
+    trial: &Trial,
+    progress: &ProgressBar,
+) -> anyhow::Result<Vec<ChaosRow>> {
+    let Trial { length, replicated, seed } = *trial;
+    let mut victims = Victims::start(plan.serving(strategies), replicated).await?;
+    let instances = victims.cluster.apis()?;
     let mut sales = Vec::new();
-    for strategy in strategies {
-        sales.push(FlashSale {
-            request_timeout: REQUEST_TIMEOUT,
-            ..FlashSale::prepare(&instances, strategy, &profile).await?
-        });
+    for (strategy, profile) in workloads(strategies, seed) {
+        let sale = FlashSale::prepare(&instances, strategy, &profile).await?;
+        sales.push(FlashSale { request_timeout: REQUEST_TIMEOUT, ..sale });
     }
 
     let storms = async {
         let (mut random, started) = (StdRng::seed_from_u64(seed), Instant::now());
         let (mut tally, mut slowest) = (Tally::new(), vec![Duration::ZERO; sales.len()]);
-        progress.set_length(length.as_secs());
+        let (storm, goal, mut reached) = match length {
+            Length::Seconds(seconds) => (Storm::USUAL, seconds, 0),
+            Length::Faults(faults) => (Storm::DENSE, faults, 0),
+        };
+        progress.set_length(goal);
         // A fault would end the run if it struck while a crowd was still connecting.
         while !sales.iter().all(FlashSale::has_begun) {
             sleep(Duration::from_millis(10)).await;
         }
-        while started.elapsed() < length {
-            victims.storm(&mut random, &mut tally).await?;
+        while reached < goal {
+            victims.weather(&storm, &mut random, &mut tally).await?;
             // Some releases last through the next storm, and some sell out in it.
             let tickets = random.random_range(30..150);
             let resumed =
@@ -90,7 +123,11 @@ pub async fn run(
                 .iter_mut()
                 .zip(resumed)
                 .for_each(|(slowest, took)| *slowest = took.max(*slowest));
-            progress.set_position(started.elapsed().as_secs());
+            reached = match length {
+                Length::Seconds(_) => started.elapsed().as_secs(),
+                Length::Faults(_) => tally.values().sum(),
+            };
+            progress.set_position(reached);
         }
         sales.iter().for_each(|sale| sale.stop.cancel());
         anyhow::Ok((tally, slowest))
@@ -121,19 +158,10 @@ pub async fn run(
 }
 
 /// How long it takes until a request sent from now on has placed an order.
-async fn release_and_wait_for_a_sale(sale: &FlashSale, tickets: i64) -> Duration {
-    let (api, id, healed) = (&sale.instances[0], sale.events[0].id, Instant::now());
-
-    let release = || async {
-        let change = json!({"capacity": api.event(id).await?.capacity + tickets});
-        let reply = api.call(Method::PATCH, &format!("/events/{id}"), Some(&change)).await?;
-        anyhow::ensure!(!reply.status.is_server_error());
-        Ok(())
-    };
+async fn release_and_wait_for_a_sale(sale: &FlashSale, tickets: u32) -> Duration {
+    let healed = Instant::now();
     let resume = async {
-        while release().await.is_err() {
-            sleep(Duration::from_millis(20)).await;
-        }
+        sale.raise_capacity(tickets).await;
         while sale.strategy.is_safe() && *sale.latest_sale.lock() < Some(healed) {
             sleep(Duration::from_millis(20)).await;
         }

@@ -8,9 +8,8 @@ use super::conditions::Conditions;
 use crate::{
     domain::Verdict,
     lab::{
-        api::Api,
         cluster::{Cluster, Plan},
-        distance::Distance,
+        distance::{Distance, apis},
         load::{FlashSale, Profile},
     },
     strategy::Strategy,
@@ -57,8 +56,7 @@ pub async fn measure(
     plan.flags.extend((work_ms > 0.0).then(|| format!("--work={:.0}us", work_ms * 1e3)));
     let mut distance = Distance::new(Duration::from_secs_f64(latency_ms / 1e3));
     let running = distance.start_instances(cluster, &plan).await?;
-    let apis: Vec<Api> =
-        running.iter().map(|instance| Api::new(&instance.url, None)).collect::<Result<_, _>>()?;
+    let apis = apis(&running)?;
 
     let profile = Profile { connections: contenders, events, ..Profile::endless(length) };
     // Opens the connections, and prepares the statements on each.
@@ -78,7 +76,7 @@ pub async fn measure(
             retries_per_sale: row.retries as f64 / row.findings.sold.max(1) as f64,
             verdict: row.verdict,
             as_promised: row.as_promised,
-            work_first: work_ms > 0.0 && matches!(strategy.name, "atomic" | "batch"),
+            work_first: work_ms > 0.0 && !strategy.has_gap,
             failed_requests: row.failed_requests,
             is_sound: row.verdict == Verdict::Correct && strategy.safety.promises_exact(apis.len()),
             why: row.why,

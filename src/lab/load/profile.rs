@@ -3,12 +3,15 @@
 use std::{fs, path::Path, time::Duration};
 
 use anyhow::{Context, ensure};
-use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde::{Deserialize, Serialize};
+
+use super::goods::{BLOCK, Goods};
+use crate::strategy::{DEFAULT, Strategy};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
+    pub goods: Goods,
     /// For each event.
     pub tickets: u32,
     /// Over all events.
@@ -27,18 +30,37 @@ pub struct Profile {
     pub hold_seconds: u32,
     /// The share of buyers who send their request twice at once.
     pub double_click: f64,
-    /// The share of buyers who hold instead of purchasing.
+    /// The share of buyers who order again: until they are past the limit, or without one, once.
+    pub come_back: Option<f64>,
+    /// With seats, the share of buyers who name theirs.
+    pub pick_seats: f64,
+    /// The share of the others who would sit apart.
+    pub apart: f64,
+    /// The share of buyers who order by the waiting list.
+    pub waitlist: f64,
+    /// The share of the others who hold instead of purchasing.
     pub hold: f64,
-    /// The share of those who then confirm.
+    /// The share of holders who extend their hold by a second.
+    pub extend: f64,
+    /// The share of holders who confirm at once.
     pub confirm: f64,
+    /// The share of the other holders who confirm just as the hold runs out.
+    pub pay_late: f64,
+    /// The share of those who ask for it to be revived.
+    pub revive: f64,
+    /// The share of buyers who give back all tickets but one.
+    pub refund: f64,
     /// The share of buyers who end by cancelling.
     pub cancel: f64,
+    /// The share of those who cancel only if the order is still held.
+    pub only_if: f64,
     pub seed: u64,
 }
 
 impl Default for Profile {
     fn default() -> Self {
         Self {
+            goods: Goods::Counted,
             tickets: 100,
             buyers: 2000,
             events: 1,
@@ -49,23 +71,21 @@ impl Default for Profile {
             max_per_buyer: None,
             hold_seconds: 600,
             double_click: 0.05,
+            come_back: None,
+            pick_seats: 0.25,
+            apart: 0.25,
+            waitlist: 0.0,
             hold: 0.0,
+            extend: 0.0,
             confirm: 1.0,
+            pay_late: 0.0,
+            revive: 0.5,
+            refund: 0.0,
             cancel: 0.0,
+            only_if: 0.0,
             seed: 1,
         }
     }
-}
-
-/// What one buyer will do.
-pub(super) struct Intent {
-    pub name: String,
-    pub event: usize,
-    pub quantity: u32,
-    pub double_clicks: bool,
-    pub holds: bool,
-    pub confirms: bool,
-    pub cancels: bool,
 }
 
 impl Profile {
@@ -76,18 +96,23 @@ impl Profile {
             buyers: 10_000_000,
             duration: Some(length),
             double_click: 0.0,
+            come_back: Some(0.0),
             ..Self::default()
         }
     }
 
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let read = || anyhow::Ok(toml::from_str(&fs::read_to_string(path)?)?);
+        let read = || {
+            let text = fs::read_to_string(path)?;
+            ensure!(!text.trim().is_empty(), "it is empty");
+            Ok(toml::from_str(&text)?)
+        };
         read().with_context(|| format!("cannot read the profile {}", path.display()))
     }
 
     pub fn validate(&self) -> anyhow::Result<()> {
         let counts = [
-            ("tickets", self.tickets, 0..=1_000_000_000),
+            ("tickets", self.tickets, 0..=self.goods.most_tickets()),
             ("buyers", self.buyers, 1..=10_000_000),
             ("events", self.events, 1..=100_000),
             ("connections", self.connections, 1..=20_000),
@@ -108,12 +133,29 @@ impl Profile {
             self.max_per_buyer.is_none_or(|limit| self.max_quantity <= limit),
             "max_quantity must not be above max_per_buyer"
         );
+        ensure!(
+            self.goods != Goods::Seats || self.max_quantity <= BLOCK.min(self.tickets),
+            "with seats, max_quantity must not be above {BLOCK}, or above tickets"
+        );
+        ensure!(
+            self.pay_late == 0.0 || self.hold_seconds <= 60,
+            "with pay_late, the test waits for holds to run out, so hold_seconds must be at most 60"
+        );
         ensure!(self.duration != Some(Duration::ZERO), "duration must be longer than 0s");
         let shares = [
             ("double_click", self.double_click),
+            ("come_back", self.come_back()),
+            ("pick_seats", self.pick_seats),
+            ("apart", self.apart),
+            ("waitlist", self.waitlist),
             ("hold", self.hold),
+            ("extend", self.extend),
             ("confirm", self.confirm),
+            ("pay_late", self.pay_late),
+            ("revive", self.revive),
+            ("refund", self.refund),
             ("cancel", self.cancel),
+            ("only_if", self.only_if),
         ];
         for (name, share) in shares {
             ensure!(
@@ -124,19 +166,12 @@ impl Profile {
         Ok(())
     }
 
-    /// Follows from the seed and the buyer's number, so a crowd of millions needs no list.
-    pub(super) fn intent(&self, buyer: u32) -> Intent {
-        let mut random = SmallRng::seed_from_u64(self.seed.rotate_left(32) ^ u64::from(buyer));
-        let holds = random.random_bool(self.hold);
-        Intent {
-            // Real buyers do not arrive in alphabetical order.
-            name: format!("{:08x}-{buyer}", random.random::<u32>()),
-            event: random.random_range(0..self.events) as usize,
-            quantity: random.random_range(1..=self.max_quantity),
-            double_clicks: random.random_bool(self.double_click),
-            holds,
-            confirms: holds && random.random_bool(self.confirm),
-            cancels: random.random_bool(self.cancel),
-        }
+    pub fn suits(&self, strategy: &Strategy) -> bool {
+        strategy.name == DEFAULT.name || (self.goods == Goods::Counted && self.waitlist == 0.0)
+    }
+
+    /// A limit that nobody tries to pass is not tested.
+    pub(super) fn come_back(&self) -> f64 {
+        self.come_back.unwrap_or(if self.max_per_buyer.is_some() { 0.1 } else { 0.0 })
     }
 }

@@ -6,9 +6,11 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::{
-    FlashSale, History,
-    check::{Findings, Told},
-    crowd::Click,
+    check::Findings,
+    goods::Goods,
+    history::{Exchange, History, Told},
+    profile::Profile,
+    stored::Status,
 };
 use crate::{
     domain::Verdict,
@@ -21,6 +23,7 @@ const TIMELINE_POINTS: usize = 60;
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
     pub strategy: &'static str,
+    pub goods: Goods,
     /// How many answered a buyer.
     pub instances: usize,
     /// How many buyers could be inside the strategy at once. Any others queued in front of it.
@@ -31,7 +34,7 @@ pub struct Row {
     pub verdict: Verdict,
     /// Whether it ended while buyers were still to come: on request, or because some gave up.
     pub stopped: bool,
-    /// False if the strategy broke a promise. An unsafe one that oversells has not.
+    /// False if the strategy broke a promise, or left buyers unanswered. An unsafe one that oversells has not.
     pub as_promised: bool,
     pub why: String,
     /// The first event, if there were several.
@@ -55,18 +58,23 @@ pub struct Row {
 }
 
 impl Row {
-    pub(super) fn new(sale: &FlashSale, history: &History, findings: Findings) -> Self {
-        let sorted = |time: &dyn Fn(&Click) -> Option<Duration>| {
-            let mut seconds: Vec<f64> =
-                history.clicks.iter().filter_map(time).map(|time| time.as_secs_f64()).collect();
-            seconds.sort_unstable_by(f64::total_cmp);
-            seconds
+    pub(super) fn new(
+        strategy: &Strategy,
+        profile: &Profile,
+        event_id: Uuid,
+        history: &History,
+        findings: Findings,
+    ) -> Self {
+        let answered = |counts: fn(&Exchange) -> bool| {
+            let exchanges = history.exchanges.iter().filter(|it| counts(it));
+            sorted_seconds(exchanges.map(|it| it.answered - history.released))
         };
-        let sales = sorted(&|click| {
-            (matches!(click.told, Told::Order { .. }) && !click.replayed).then_some(click.answered)
-        });
-        let refusals = sorted(&|click| (click.told == Told::SoldOut).then_some(click.answered));
-        let latencies = sorted(&|click| Some(click.answered.saturating_sub(click.due)));
+        let sales =
+            answered(|it| it.placed() && it.order().is_some_and(|it| it.status != Status::Waiting));
+        let refusals = answered(
+            |it| matches!(&it.told, Told::Refused(it) if matches!(&*it.code, "sold_out" | "not_together")),
+        );
+        let latencies = sorted_seconds(history.latencies.iter().copied());
         let percentile = |share: f64| {
             latencies.get((latencies.len() as f64 * share) as usize).map_or(0.0, |s| s * 1e3)
         };
@@ -79,38 +87,33 @@ impl Row {
 
         let (instances, verdict) = (history.instances.len(), findings.verdict());
         let undisturbed = history.failed_requests == 0 && findings.restocked == 0;
-        let may_fail = !(sale.strategy.is_safe()
-            || (undisturbed && sale.strategy.safety.promises_exact(instances)));
-        let as_promised =
-            verdict == Verdict::Correct || (may_fail && findings.lost + findings.doubled == 0);
+        let may_fail =
+            !(strategy.is_safe() || (undisturbed && strategy.safety.promises_exact(instances)));
+        let is_excused = may_fail && findings.could_be_a_race();
+        let as_promised = findings.unanswered == 0 && (verdict == Verdict::Correct || is_excused);
         let every = sales.len().div_ceil(TIMELINE_POINTS).max(1);
         let mut timeline: Vec<_> =
             sales.iter().enumerate().rev().step_by(every).map(|(i, time)| (*time, i + 1)).collect();
         timeline.push((0.0, 0));
         timeline.reverse();
-        let buyers = history.clicks.chunk_by(|a, b| a.buyer == b.buyer).count();
-        let admitted = match sale.strategy.name == DEFAULT.name {
+        let buyers = history.buyers;
+        let admitted = match strategy.name == DEFAULT.name {
             true => usize::MAX,
             false => history.instances.iter().filter_map(|name| history.admitted.get(name)).sum(),
         };
         let row = Self {
-            strategy: sale.strategy.name,
+            strategy: strategy.name,
+            goods: profile.goods,
             instances,
-            contenders: admitted.min(sale.profile.connections as usize).min(buyers),
+            contenders: admitted.min(profile.connections as usize).min(buyers),
             stopped: history.stopped || findings.unanswered > 0,
             findings,
             verdict,
             as_promised,
             why: String::new(),
-            event_id: sale.events[0].id,
+            event_id,
             buyers,
-            seconds: history
-                .clicks
-                .iter()
-                .map(|click| click.answered)
-                .max()
-                .unwrap_or_default()
-                .as_secs_f64(),
+            seconds: answered(|_| true).last().copied().unwrap_or(0.0),
             sales_per_second: rate(&sales, 0.0),
             refusals_per_second: rate(&refusals, refusing_from.copied().unwrap_or(0.0)),
             mean_ms: latencies.iter().sum::<f64>() * 1e3 / latencies.len().max(1) as f64,
@@ -122,7 +125,15 @@ impl Row {
             unknown_outcomes: history.unknown_outcomes,
             timeline,
         };
-        Self { why: row.explain(sale.strategy, history.last_failure.as_deref()), ..row }
+        Self { why: row.explain(strategy, is_excused, history.last_failure.as_deref()), ..row }
+    }
+
+    /// "row-lock", or "batch, seats".
+    pub fn label(&self) -> String {
+        match self.goods {
+            Goods::Counted => self.strategy.into(),
+            goods => format!("{}, {goods}", self.strategy),
+        }
     }
 
     /// Whether it ran to its end, and sold every ticket and no more.
@@ -139,19 +150,10 @@ impl Row {
         }
     }
 
-    fn explain(&self, strategy: &Strategy, last_failure: Option<&str>) -> String {
+    /// `is_excused` if the strategy does not promise to prevent what was found.
+    fn explain(&self, strategy: &Strategy, is_excused: bool, last_failure: Option<&str>) -> String {
         let found = &self.findings;
-        let counts = [
-            (found.lost, "acknowledged but missing"),
-            (found.oversold, "sold beyond capacity"),
-            (found.doubled, "doubled"),
-            (found.stored_but_refused, "stored but refused"),
-            (if found.oversold > 0 { 0 } else { found.drift }, "off in the counters"),
-            (found.undersold - found.unanswered, "turned away while tickets were left"),
-        ];
-        let wrong = counts.iter().filter(|(count, _)| *count > 0);
-        let wrong: Vec<String> = wrong.map(|(count, what)| format!("{count} {what}")).collect();
-        let wrong = wrong.join(", ");
+        let wrong = found.in_words();
         let ending = match found.unanswered {
             0 if self.stopped => format!("Stopped after {}.", counted(self.buyers, "buyer")),
             0 => String::new(),
@@ -161,7 +163,7 @@ impl Row {
                 last_failure.unwrap_or("none")
             ),
         };
-        let cause = match (wrong.is_empty(), self.as_promised) {
+        let cause = match (wrong.is_empty(), is_excused) {
             (true, _) if self.stopped => String::new(),
             (true, _) if !strategy.safety.promises_exact(self.instances) => {
                 "No race did harm this time, but nothing prevents one.".into()
@@ -174,8 +176,20 @@ impl Row {
                 "{wrong}. Its write has no condition, so it also overwrites tickets that came back."
             ),
             (false, true) => format!("{wrong}. {}", strategy.why),
-            (false, false) => format!("{wrong}. This strategy promises that cannot happen."),
+            (false, false) => {
+                let example = found.example.iter().map(|it| format!(" For example: {it}."));
+                format!(
+                    "{wrong}. This strategy promises that cannot happen.{}",
+                    example.collect::<String>()
+                )
+            }
         };
         format!("{cause} {ending}").trim().into()
     }
+}
+
+fn sorted_seconds(times: impl Iterator<Item = Duration>) -> Vec<f64> {
+    let mut seconds: Vec<f64> = times.map(|time| time.as_secs_f64()).collect();
+    seconds.sort_unstable_by(f64::total_cmp);
+    seconds
 }

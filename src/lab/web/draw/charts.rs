@@ -111,9 +111,10 @@ fn last_sale(row: &Row) -> (f64, usize) {
 
 /// The strategy, with its number of instances if it ran more than once.
 fn label(row: &Row, rows: &[Row]) -> String {
+    let stopped = if row.stopped { ", stopped" } else { "" };
     match rows.iter().filter(|other| other.strategy == row.strategy).count() {
-        1 => row.strategy.into(),
-        _ => format!("{} on {}", row.strategy, row.instances),
+        1 => format!("{}{stopped}", row.strategy),
+        _ => format!("{} on {}{stopped}", row.strategy, row.instances),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::lab::{
 pub const LINE_STYLES: &str = include_str!("../assets/lines.css");
 
 /// The edges of the plot, in a picture of 640 by 400.
-const LEFT: f64 = 70.0;
+const LEFT: f64 = 78.0;
 const RIGHT: f64 = 510.0;
 const TOP: f64 = 76.0;
 const BOTTOM: f64 = 344.0;
