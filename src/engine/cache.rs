@@ -99,6 +99,10 @@ impl Cache {
         apart.peek(&id).filter(|(_, until)| *until > Instant::now()).map(|(why, _)| *why)
     }
 
+    pub(super) fn unblock(&self, id: Uuid) {
+        self.apart.lock().remove_if(&id, |(why, _)| *why == Apart::Blocked);
+    }
+
     pub(super) fn set_apart(&self, id: Uuid, why: Apart, time: Duration) {
         self.apart.lock().insert(id, (why, Instant::now() + time));
     }

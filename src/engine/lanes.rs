@@ -113,6 +113,9 @@ impl Engine {
             self.cache.forget_seat_maps();
         }
         let is_stuck = answered.is_empty() && again.iter().all(|(_, next)| *next == Next::Later);
+        if let (Lane::Own(event_id), false) = (lane, is_stuck) {
+            self.cache.unblock(event_id);
+        }
         tokio::spawn(deliver(answered));
         for (pending, next) in again {
             if next == Next::Later {

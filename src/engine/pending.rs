@@ -23,6 +23,7 @@ pub struct Pending {
     pub(super) rounds: u32,
     conflicts: u32,
     pub(super) needs_lock: bool,
+    pub(super) asks_first: bool,
     pub(super) learned: Option<Box<Learned>>,
     caller: oneshot::Sender<Reply>,
 }
@@ -41,11 +42,18 @@ impl Pending {
         deadline: Instant,
     ) -> (Self, oneshot::Receiver<Reply>) {
         let (caller, reply) = oneshot::channel();
-        let (rounds, conflicts, needs_lock, learned) = (0, 0, false, None);
-        (
-            Self { event_id, command, deadline, rounds, conflicts, needs_lock, learned, caller },
-            reply,
-        )
+        let pending = Self {
+            event_id,
+            command,
+            deadline,
+            rounds: 0,
+            conflicts: 0,
+            needs_lock: false,
+            asks_first: false,
+            learned: None,
+            caller,
+        };
+        (pending, reply)
     }
 
     pub fn answer(self, reply: Reply) {

@@ -137,7 +137,8 @@ impl Group {
             books.owned.reserve(commands.len());
             // One change to an order at a time, because each must hold without the others.
             let mut orders = HashSet::with_capacity(commands.len());
-            asking.extend(commands.extract_if(.., |it| !orders.insert(it.command.order_id())));
+            let must_ask = |it: &mut Pending| it.asks_first || !orders.insert(it.command.order_id());
+            asking.extend(commands.extract_if(.., must_ask));
             commands.iter().for_each(|pending| expect_what_it_learned(books, pending));
 
             let Applied { writes, answers } = apply(books, commands.iter().map(|it| &it.command));
@@ -225,6 +226,8 @@ fn decide_again(
         pending.rounds += 1;
         let buyer = pending.command.order_id().map(BuyerId::of);
         let is_uncounted = buyer.is_some_and(|buyer| uncounted.contains(&buyer));
+        // Counting them takes long, so it is first done without the lock.
+        pending.asks_first = is_uncounted;
         match answer_without_writing(&books, &pending.command) {
             Some(answer @ Answer::Replayed(_)) => results.answered.push((pending, Ok(answer))),
             _ if is_uncounted => results.again.push((pending, Next::PatientLane)),
