@@ -129,7 +129,8 @@ END $$;
 -- `types` has the rows, `taken` every taken seat, and the changes say which of those are only held.
 CREATE FUNCTION boxoffice_hall(event uuid, known_terms bigint, known_version bigint,
     OUT terms bigint, OUT version bigint, OUT types json, OUT taken text[], OUT changes json)
-LANGUAGE plpgsql STABLE SET jit = off SET enable_seqscan = off AS $$
+LANGUAGE plpgsql STABLE
+SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     SELECT boxoffice_terms(e), e.version INTO terms, version FROM events e WHERE id = event;
     IF terms = known_terms AND version - known_version BETWEEN 0 AND 100 THEN
@@ -151,7 +152,8 @@ END $$;
 CREATE FUNCTION boxoffice_lock_books(event uuid, a_order uuid[], a_takes boolean[], wait_ms integer,
     known_terms bigint, known_version bigint, OUT books json, OUT last_place bigint,
     OUT terms bigint, OUT version bigint, OUT types json, OUT taken text[], OUT changes json)
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     overdue uuid[];
 BEGIN

@@ -12,10 +12,11 @@ CREATE FUNCTION boxoffice_commit(
     e_id uuid[], e_terms bigint[], e_tickets bigint[], e_version bigint[], e_nobody_waits boolean[],
     -- The changes. No order comes twice, and one with no edits is new.
     c_event integer[], c_order uuid[], c_edits integer[], c_kind text[], c_status text[],
-    c_quantity bigint[], c_buyer text[], c_key text[], c_hold_seconds bigint[], c_details jsonb[],
-    c_sold bigint[], c_held bigint[], c_owns_at_most bigint[],
+    c_quantity bigint[], c_buyer text[], c_key text[], c_hold_seconds integer[], c_details jsonb[],
+    c_sold integer[], c_held integer[], c_owns_at_most bigint[],
+    c_from uuid[], c_to uuid[], -- the ids among which a new order expects no other, or few tickets
     -- What they do to types and to seats.
-    t_change integer[], t_name text[], t_sold bigint[], t_held bigint[],
+    t_change integer[], t_name text[], t_sold integer[], t_held integer[],
     s_change integer[], s_name text[], s_taken boolean[],
     -- Orders that are only asked about.
     a_event uuid[], a_order uuid[], a_takes boolean[],
@@ -76,14 +77,12 @@ BEGIN
                    AND edits = c_edits[n] - 1 OFFSET 0)
             WHEN at < opens OR at >= closes THEN false
             -- A new buyer costs one probe, with a limit or without.
-            WHEN c_owns_at_most[n] IS NOT NULL AND NOT EXISTS (
+            WHEN NOT EXISTS (
                 SELECT FROM orders WHERE event_id = e_id[c_event[n]]
-                   AND id BETWEEN boxoffice_first_id(c_order[n]) AND boxoffice_last_id(c_order[n])
-                OFFSET 0) THEN true
+                   AND id BETWEEN c_from[n] AND c_to[n] OFFSET 0) THEN true
             WHEN EXISTS (
                 SELECT FROM orders WHERE event_id = e_id[c_event[n]] AND id = c_order[n] OFFSET 0)
                 THEN false
-            WHEN c_owns_at_most[n] IS NULL THEN true
             ELSE coalesce(c_owns_at_most[n] >= boxoffice_owned(
                      e_id[c_event[n]], c_order[n], c_owns_at_most[n], patient), false) END
         FROM generate_subscripts(c_order, 1) n);

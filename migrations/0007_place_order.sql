@@ -2,14 +2,14 @@
 -- runs in the statement whose UPDATE took the tickets, and so under that UPDATE's row lock. It never
 -- looks at the stock: guarding that is the strategy's job. An error here undoes the UPDATE.
 CREATE FUNCTION boxoffice_place_order(
-    event uuid, order_id uuid, its_buyer text, its_key text, its_quantity bigint, is_hold boolean,
+    event uuid, order_id uuid, its_buyer text, its_key text, its_quantity bigint, its_status text,
     terms bigint, owns_at_most bigint, -- what the instance expects
     version_step integer, fence_step integer, -- 0 where the strategy looks after that counter itself
     in_lab boolean) RETURNS timestamptz
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
-    its_status text := CASE WHEN is_hold THEN 'held' ELSE 'confirmed' END;
+    is_hold boolean := its_status = 'held';
     expiry timestamptz;
     new_version bigint;
     ignored text := boxoffice_durably();

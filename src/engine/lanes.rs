@@ -30,6 +30,8 @@ const LONG_WAIT: Duration = Duration::from_secs(2);
 /// How many lanes may wait long at once. Further blocked events look in now and then.
 const LONG_WAITERS: usize = 2;
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
+/// Another instance has a contended row next. Meanwhile the batch grows, so turns are not wasted.
+const OTHERS_TURN: Duration = Duration::from_millis(3);
 const WAKE_AT_ONCE: usize = 8;
 
 pub struct Engine {
@@ -126,6 +128,8 @@ impl Engine {
         }
         if is_stuck && lane != Lane::Shared && wait == BRIEF_WAIT {
             sleep(LOOK_AGAIN).await;
+        } else if matches!(lane, Lane::Own(id) if self.cache.apart(id) == Some(Apart::Contended)) {
+            sleep(OTHERS_TURN).await;
         }
     }
 

@@ -137,7 +137,8 @@ impl Group {
             books.owned.reserve(commands.len());
             // One change to an order at a time, because each must hold without the others.
             let mut orders = HashSet::with_capacity(commands.len());
-            let must_ask = |it: &mut Pending| it.asks_first || !orders.insert(it.command.order_id());
+            let must_ask =
+                |it: &mut Pending| it.asks_first || !orders.insert(it.command.order_id());
             asking.extend(commands.extract_if(.., must_ask));
             commands.iter().for_each(|pending| expect_what_it_learned(books, pending));
 

@@ -95,7 +95,7 @@ pub async fn lock(
                   FROM boxoffice_lock_books($1, $2, $3, $4, $5, $6)";
     let (wait_ms, (terms, version)) = (wait.as_millis() as i32, halls::stamp(known.as_ref()));
     let params: Params = &[&event_id, &asks.order, &asks.takes, &wait_ms, &terms, &version];
-    let row = db.read(select, params).await?.swap_remove(0);
+    let row = db.read_often(select, params).await?.swap_remove(0);
     let found = parsed::<Truth>(&row, 5)?.by_event().remove(&event_id);
     let mut found = found.ok_or(Fault::NoSuchEvent)?;
     found.books.last_place = row.try_get(6)?;

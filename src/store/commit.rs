@@ -15,7 +15,7 @@ use super::{
     param::{Jsonb, Param, spelled},
 };
 use crate::{
-    domain::{Change, Expectation, Window},
+    domain::{Change, Expectation, Window, buyers_ids},
     fault::Fault,
 };
 
@@ -23,9 +23,9 @@ const COMMIT: &str = "\
 SELECT at, landed, busy, books FROM boxoffice_commit(
     $1, $2, $3, $4, $5, $6,
     $7, $8, $9, $10, $11, -- expected of the events
-    $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, -- changes to orders
-    $25, $26, $27, $28, $29, $30, $31, -- to types and seats
-    $32, $33, $34) -- asked about";
+    $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, -- changes to orders
+    $27, $28, $29, $30, $31, $32, $33, -- to types and seats
+    $34, $35, $36) -- asked about";
 
 const LOOK_UP: &str = "SELECT boxoffice_books($1, $2, $3, $4)";
 
@@ -58,7 +58,7 @@ pub struct Commit<'a> {
     events: Events,
     changes: Changes<'a>,
     /// Change, name, sold, held.
-    types: (Vec<i32>, Vec<&'a str>, Vec<i64>, Vec<i64>),
+    types: (Vec<i32>, Vec<&'a str>, Vec<i32>, Vec<i32>),
     /// Change, name, whether it is taken or freed.
     seats: (Vec<i32>, Vec<&'a Arc<str>>, Vec<bool>),
 }
@@ -76,11 +76,13 @@ struct Changes<'a> {
     quantity: Vec<i64>,
     buyer: Vec<&'a str>,
     key: Vec<Option<&'a str>>,
-    hold_seconds: Vec<Option<i64>>,
+    hold_seconds: Vec<Option<i32>>,
     details: Vec<Option<Jsonb<Details<'a>>>>,
-    sold: Vec<i64>,
-    held: Vec<i64>,
+    sold: Vec<i32>,
+    held: Vec<i32>,
     owns_at_most: Vec<Option<i64>>,
+    from: Vec<Uuid>,
+    to: Vec<Uuid>,
 }
 
 impl<'a> Commit<'a> {
@@ -115,14 +117,20 @@ impl<'a> Commit<'a> {
         list.quantity.push(order.quantity);
         list.buyer.push(&order.buyer);
         list.key.push(order.idempotency_key.as_deref());
-        list.hold_seconds.push(new_expiry.map(|end| (end - order.created_at).num_seconds()));
+        list.hold_seconds.push(new_expiry.map(|end| (end - order.created_at).num_seconds() as i32));
         list.details.push(Details::of(change).map(Jsonb));
-        list.sold.push(change.sold());
-        list.held.push(change.held());
+        // No more than a capacity, which fits in the integers that Postgres adds up fastest.
+        list.sold.push(change.sold() as i32);
+        list.held.push(change.held() as i32);
         list.owns_at_most.push(owns_at_most);
+        let rivals = owns_at_most.map_or(order.id..=order.id, |_| buyers_ids(order.id));
+        list.from.push(*rivals.start());
+        list.to.push(*rivals.end());
 
         let number = list.order.len() as i32;
-        self.types.extend(change.by_type().map(|(name, sold, held)| (number, &**name, sold, held)));
+        self.types.extend(
+            change.by_type().map(|(name, sold, held)| (number, &**name, sold as i32, held as i32)),
+        );
         self.seats.extend(change.released().into_iter().map(|seat| (number, seat, false)));
         self.seats.extend(change.taken().map(|seat| (number, seat, true)));
     }
@@ -155,7 +163,7 @@ impl<'a> Commit<'a> {
                 locked_at, wait_ms, &manner.patient, &manner.lab, &window.opens_at, &window.closes_at,
                 &e.0, &e.1, &e.2, &e.3, &e.4,
                 &c.event, &c.order, &c.edits, &c.kind, &c.status, &c.quantity, &c.buyer, &c.key,
-                &c.hold_seconds, &c.details, &c.sold, &c.held, &c.owns_at_most,
+                &c.hold_seconds, &c.details, &c.sold, &c.held, &c.owns_at_most, &c.from, &c.to,
                 &t.0, &t.1, &t.2, &t.3, &s.0, &s.1, &s.2,
                 &asks.event, &asks.order, &asks.takes,
             ]),

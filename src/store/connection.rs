@@ -1,8 +1,8 @@
 //! One borrowed connection. Every statement ends as done, undone or unknown, and a connection
 //! that is dropped part-way never carries its transaction back into the pool.
 //!
-//! Nothing here outlives a transaction: no named statement, no `SET`, no session lock. So a pooler
-//! may hand each transaction to another server connection, and every guarantee still holds.
+//! No guarantee rests on anything that outlives a transaction, such as a `SET` or a session lock. So a
+//! pooler may hand each transaction to another server connection.
 
 use std::{pin::pin, time::Duration};
 
@@ -62,10 +62,14 @@ impl Patience {
 #[derive(Clone, Copy)]
 enum Trip<'a> {
     Statement(&'a str, Params<'a>),
+    /// One that is sent again and again, and so is prepared where that can be done.
+    Frequent(&'a str, Params<'a>),
     /// A statement with a transaction of its own around it.
     Wrapped(&'a str, Params<'a>),
     Script(&'a str),
-    Commit,
+    Commit {
+        is_ready: bool,
+    },
 }
 
 pub struct Db {
@@ -73,12 +77,20 @@ pub struct Db {
     link: Option<Object<Connector>>,
     patience: Patience,
     in_transaction: bool,
+    /// The transaction's last statement succeeded, and has made its commit durable.
+    ready_to_commit: bool,
     awaiting_reply: bool,
 }
 
 impl Db {
     pub(super) fn new(link: Object<Connector>, patience: Patience) -> Self {
-        Self { link: Some(link), patience, in_transaction: false, awaiting_reply: false }
+        Self {
+            link: Some(link),
+            patience,
+            in_transaction: false,
+            ready_to_commit: false,
+            awaiting_reply: false,
+        }
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -90,6 +102,11 @@ impl Db {
         self.send(Trip::Statement(sql, params), false).await
     }
 
+    /// Like [`Db::read`], for a statement of every sale. Its plan is kept.
+    pub async fn read_often(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+        self.send(Trip::Frequent(sql, params), false).await
+    }
+
     /// Runs a write. Outside a transaction it commits at once, so a lost reply leaves it unknown.
     pub async fn write(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
         match self.in_transaction {
@@ -98,13 +115,15 @@ impl Db {
         }
     }
 
-    /// Like [`Db::write`], but sent bare. The statement must make its own commit durable, as
-    /// `DURABLY` does.
+    /// Like [`Db::write`], for a statement of every sale. It is sent bare and its plan is kept. If it
+    /// writes, it must make the commit durable, as `DURABLY` does.
     pub async fn call(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
-        match !self.in_transaction && self.link.as_ref().is_some_and(|link| link.suits_bare_calls) {
-            true => self.send(Trip::Statement(sql, params), true).await,
-            false => self.write(sql, params).await,
+        if !self.in_transaction && self.link.as_ref().is_some_and(|link| !link.suits_bare_calls) {
+            return self.write(sql, params).await;
         }
+        let rows = self.send(Trip::Frequent(sql, params), !self.in_transaction).await?;
+        self.ready_to_commit = !rows.is_empty();
+        Ok(rows)
     }
 
     /// `statement` is `BEGIN` with any options, and perhaps `; SET LOCAL ...` after them. With no
@@ -116,7 +135,7 @@ impl Db {
 
     pub async fn commit(&mut self) -> Result<(), Fault> {
         self.in_transaction = false;
-        self.send(Trip::Commit, true).await.map(drop)
+        self.send(Trip::Commit { is_ready: self.ready_to_commit }, true).await.map(drop)
     }
 
     pub async fn rollback(&mut self) -> Result<(), Fault> {
@@ -139,7 +158,7 @@ impl Db {
     async fn send(&mut self, trip: Trip<'_>, commits: bool) -> Result<Vec<Row>, Fault> {
         let link = self.link.as_mut().filter(|link| !link.client.is_closed());
         let link = link.ok_or_else(connection_lost)?;
-        (self.awaiting_reply, link.at_rest) = (true, false);
+        (self.awaiting_reply, self.ready_to_commit, link.at_rest) = (true, false, false);
         let reply = exchange(link, trip, self.patience).await;
         (self.awaiting_reply, link.last_used) = (false, Instant::now());
 
@@ -208,10 +227,21 @@ async fn travel(link: &Link, trip: Trip<'_>, patience: Patience) -> Result<Vec<R
         Trip::Statement(sql, params) => {
             link.query(sql, params).await.map_err(Failure::of_statement)
         }
+        Trip::Frequent(sql, params) => match link.prepare(sql, params).await {
+            Ok(Some(statement)) => {
+                link.execute(&statement, params).await.map_err(Failure::of_statement)
+            }
+            Ok(None) => link.query(sql, params).await.map_err(Failure::of_statement),
+            Err(error) => Err(match Failure::of_statement(error) {
+                Failure::Lost(cause) => Failure::Refused(Fault::Unavailable(cause)),
+                failure => failure,
+            }),
+        },
+        Trip::Commit { is_ready: true } => link.script("COMMIT").await.map_err(Failure::of_commit),
         Trip::Script(sql) => link.script(sql).await.map_err(Failure::of_statement),
         // Here and not at BEGIN, where the SELECT would take a serializable snapshot too early.
         // It also fails in a failed transaction, whose COMMIT alone would report success.
-        Trip::Commit => {
+        Trip::Commit { is_ready: false } => {
             link.script(&format!("{DURABLY}; COMMIT")).await.map_err(Failure::of_commit)
         }
         Trip::Wrapped(sql, params) => {

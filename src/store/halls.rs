@@ -35,7 +35,7 @@ pub async fn read(db: &mut Db, event_id: Uuid, known: Option<SeatMap>) -> Result
     let select = "SELECT terms, version, types, taken, changes FROM boxoffice_hall($1, $2, $3)
                   WHERE terms IS NOT NULL";
     let (terms, version) = stamp(known.as_ref());
-    let row = db.read(select, &[&event_id, &terms, &version]).await?.pop();
+    let row = db.read_often(select, &[&event_id, &terms, &version]).await?.pop();
     updated(known, row.ok_or(Fault::NoSuchEvent)?).await
 }
 

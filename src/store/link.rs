@@ -1,6 +1,7 @@
 //! One open connection to a Postgres that can sell.
 
 use std::{
+    collections::HashMap,
     future::poll_fn,
     sync::{
         Arc,
@@ -12,14 +13,16 @@ use std::{
 use anyhow::{Context, anyhow};
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use futures_util::TryStreamExt;
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
-use tokio_postgres::{AsyncMessage, Client, Error, Row, error::SqlState};
+use tokio_postgres::{AsyncMessage, Client, Error, Row, Statement, error::SqlState};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     address::{Address, Server},
     cancel,
     param::{Params, bind},
+    pooler,
 };
 
 const OLDEST_POSTGRES: i32 = 14;
@@ -34,6 +37,8 @@ pub(super) struct Link {
     pub at_rest: bool,
     /// Whether the server's defaults suit a statement that is sent with no transaction around it.
     pub suits_bare_calls: bool,
+    /// `None` behind a pooler, where the next transaction may run in another session.
+    prepared: Option<Mutex<HashMap<String, Statement>>>,
     standby_skipped: Arc<AtomicBool>,
     server: Arc<Server>,
     driver: AbortOnDropHandle<()>,
@@ -97,20 +102,24 @@ impl Link {
             last_used: Instant::now(),
             at_rest: true,
             suits_bare_calls: false,
+            prepared: None,
             standby_skipped,
             server: server.clone(),
             driver,
         };
-        link.examine().await?;
+        let backend_pid = link.examine().await?;
+        link.prepared = pooler::is_absent(&link.client, backend_pid).await.then(Mutex::default);
         Ok(link)
     }
 
     /// Checks that the server answers and can sell. A standby would say `sold_out` from old rows.
-    async fn examine(&mut self) -> anyhow::Result<()> {
+    /// Returns the id of the process that answered.
+    async fn examine(&mut self) -> anyhow::Result<i32> {
         let ask = "SELECT current_setting('server_version_num')::int / 10000,
                           current_setting('transaction_read_only')::bool,
                           current_setting('transaction_isolation') = 'read committed'
-                              AND current_setting('client_min_messages') <> 'error'";
+                              AND current_setting('client_min_messages') <> 'error',
+                          pg_backend_pid()";
         let found = self.client.query_typed_one(ask, &[]).await.context("Postgres")?;
         let (version, read_only): (i32, bool) = (found.try_get(0)?, found.try_get(1)?);
         anyhow::ensure!(
@@ -119,12 +128,34 @@ impl Link {
         );
         anyhow::ensure!(!read_only, "Postgres is read-only: DATABASE_URL must name the primary");
         self.suits_bare_calls = found.try_get(2)?;
-        Ok(())
+        Ok(found.try_get(3)?)
     }
 
     /// One round trip, with an unnamed statement: nothing stays behind in the session.
     pub async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Error> {
         self.client.query_typed_raw(sql, bind(params)).await?.try_collect().await
+    }
+
+    /// The statement as this session has it prepared, which costs a round trip the first time.
+    /// `None` behind a pooler.
+    pub async fn prepare(&self, sql: &str, params: Params<'_>) -> Result<Option<Statement>, Error> {
+        let Some(prepared) = &self.prepared else { return Ok(None) };
+        if let Some(statement) = prepared.lock().get(sql) {
+            return Ok(Some(statement.clone()));
+        }
+        let types: Vec<_> = params.iter().map(|param| param.postgres_type()).collect();
+        let statement = self.client.prepare_typed(sql, &types).await?;
+        prepared.lock().insert(sql.into(), statement.clone());
+        Ok(Some(statement))
+    }
+
+    pub async fn execute(
+        &self,
+        statement: &Statement,
+        params: Params<'_>,
+    ) -> Result<Vec<Row>, Error> {
+        let values = bind(params).into_iter().map(|(value, _)| value);
+        self.client.query_raw(statement, values).await?.try_collect().await
     }
 
     /// Any number of statements, with no parameters. Their rows are dropped.
@@ -167,7 +198,7 @@ impl Manager for Connector {
         let usable = link.at_rest
             && !link.client.is_closed()
             && (link.last_used.elapsed() < EXAMINE_AFTER_IDLE
-                || matches!(timeout(EXAMINE_TIMEOUT, link.examine()).await, Ok(Ok(()))));
+                || matches!(timeout(EXAMINE_TIMEOUT, link.examine()).await, Ok(Ok(_))));
         usable.then_some(()).ok_or(RecycleError::message("the connection is spent"))
     }
 }

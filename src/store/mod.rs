@@ -18,6 +18,7 @@ mod migrate;
 pub mod orders;
 mod param;
 mod pool;
+mod pooler;
 pub mod waitlist;
 
 use std::sync::Arc;

@@ -46,7 +46,9 @@ async fn between(
 ) -> Result<Vec<Order>, Fault> {
     let select = "SELECT boxoffice_order_page($1, $2, $3, $4, $5, $6)";
     let status = filter.status.map(Status::name);
-    all_parsed(db.read(select, &[&event_id, &after, &last, &filter.buyer, &status, &limit]).await?)
+    all_parsed(
+        db.read_often(select, &[&event_id, &after, &last, &filter.buyer, &status, &limit]).await?,
+    )
 }
 
 /// Without their positions.

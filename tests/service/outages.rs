@@ -143,11 +143,11 @@ async fn a_lost_reply_is_unknown_only_at_the_commit_and_the_key_resolves_it() {
     let (_instance, api) = instance_behind(&cluster, &proxy).await;
     for strategy in safe() {
         let mut outcomes = Vec::new();
-        // Some strategies commit by the write itself.
-        for markers in [&[&b"boxoffice_commit"[..], b"boxoffice_place_order"][..], &[b"; COMMIT"]] {
+        // The status marks the write, which some strategies commit by itself.
+        for markers in [[&b"\x09confirmed"[..]], [b"COMMIT\0"]] {
             let mut show = Show::new(&cluster, strategy.name, 1).await;
             show.apis.insert(1, api.clone());
-            proxy.lose_next_reply_to(markers);
+            proxy.lose_next_reply_to(&markers);
             let outcome = show.buy_with_key(1, "key").await.outcome();
             proxy.lose_next_reply_to(&[]);
             let expected = if outcome == "unavailable" { "placed" } else { "replayed" };

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::stepper::{Point, Stepper};
 use crate::{
-    domain::{Event, Kind, Order, Request, new_order},
+    domain::{Event, Kind, Order, Request, Status, new_order},
     fault::Fault,
     lock::Sent,
     store::{Db, Param, Params, Row, spelled},
@@ -82,7 +82,7 @@ impl<'a> Connection<'a> {
     /// the order: see `migrations/0007_place_order.sql`. Outside a transaction it is the commit too.
     pub async fn sell(&mut self, update: &str, params: Params<'_>) -> Result<Option<Order>, Fault> {
         let Request { order_id, buyer, idempotency_key, goods, kind, .. } = self.request;
-        let is_hold = *kind != Kind::Purchase;
+        let status = if *kind == Kind::Purchase { Status::Confirmed } else { Status::Held }.name();
         let owns_at_most = self.event.max_per_buyer.map(|limit| limit - goods.quantity);
         // The bookkeeping advances the counters that the strategy does not look after itself.
         let [version, fence] = ["version", "fence"].map(|name| i32::from(!update.contains(name)));
@@ -91,7 +91,7 @@ impl<'a> Connection<'a> {
             buyer,
             idempotency_key,
             &goods.quantity,
-            &is_hold,
+            &status,
             &self.event.terms,
             &owns_at_most,
             &version,
@@ -154,7 +154,7 @@ impl<'a> Connection<'a> {
     ) -> Result<Vec<Row>, Fault> {
         self.note(sql, sql, params);
         let started = Instant::now();
-        let sent = self.db.read(sql, params).await;
+        let sent = self.db.read_often(sql, params).await;
         let rows = self.checked(sent).await?;
         if locks {
             self.lock_wait.observe(started.elapsed().as_secs_f64());
