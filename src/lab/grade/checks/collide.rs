@@ -54,16 +54,23 @@ pub async fn check(exam: &Exam, instances: usize) -> anyhow::Result<Finding> {
 }
 
 async fn first_wrong(exam: &Exam, pair: Pair) -> anyhow::Result<Option<(Trial, Option<&Spot>)>> {
-    let mut open_spots = Vec::new();
+    let (mut open_spots, mut unforced) = (Vec::new(), None);
     for spot in &exam.routine.spots {
         // The last ticket shows a double sale. A ticket each shows a refusal, or a lost write.
         for capacity in [1, 2] {
             let race = overtake(exam, pair, spot, capacity, Trial::enter).await?;
             if race.trial.wrong().is_some() {
-                return Ok(Some((race.trial, Some(spot))));
+                if race.meanwhile.iter().any(|entry| entry.statement.matters()) {
+                    return Ok(Some((race.trial, Some(spot))));
+                }
+                // B only queued behind A, so the two ran freely. A later spot may show it better.
+                unforced.get_or_insert((race.trial, Some(spot)));
             }
             open_spots.extend((race.overtook && capacity == 2).then_some(spot));
         }
+    }
+    if unforced.is_some() {
+        return Ok(unforced);
     }
     for spot in open_spots {
         let trial = outrun(exam, pair, spot, CROWD_TICKETS).await?;
