@@ -125,7 +125,7 @@ async fn a_lost_reply_invites_a_retry_only_where_that_is_safe() {
     let (api, purchases) = (show.api(0), show.path("/purchases"));
     show.warm_up().await;
     for (path, body, commit) in [
-        (&*purchases, json!({"buyer": "ana"}), &b"boxoffice_commit"[..]),
+        (&*purchases, json!({"buyer": "ana"}), &b"\x09confirmed"[..]),
         ("/events", json!({"name": "x", "capacity": 1}), &b"; COMMIT"[..]),
     ] {
         for key in [None, Some(show.id.to_string())] {
