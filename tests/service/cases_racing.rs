@@ -149,3 +149,24 @@ async fn a_hold_cancelled_as_it_expires_returns_its_tickets_once() {
         race(strategy).await;
     }
 }
+
+#[tokio::test]
+async fn a_limit_that_comes_with_more_tickets_holds_for_the_orders_in_its_batch() {
+    let cluster = start(plan(1, &["--deadline", "50s"])).await;
+    let show = Show::new(&cluster, "batch", 1).await;
+    show.buy(0, "ana", 1).await.order();
+    let mut row = HeldRow::lock(&cluster, &show).await;
+    // The first request keeps the event's lane busy, so the other two go in one batch.
+    let next_batch = async {
+        row.until_blocking(1).await;
+        let release = async {
+            until_waiting(show.api(0), 3).await;
+            row.release().await;
+        };
+        let change = show.change(0, json!({"capacity": 5, "max_per_buyer": 1}));
+        tokio::join!(change, show.buy(0, "ana", 1), release)
+    };
+    let (_, (change, purchase, ())) = tokio::join!(show.change(0, json!({})), next_batch);
+    assert_eq!((change.status.as_u16(), purchase.status.as_u16()), (200, 409));
+    assert_eq!(show.counts().await, (4, 0, 1));
+}

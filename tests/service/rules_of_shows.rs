@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use boxoffice::domain::{
-    Action, Answer, Books, ChangeKind, Command, Goods, Hall, Item, Kind, Order, SeatState, Status,
-    Types, Window, Write, apply,
+    Action, Answer, Books, ChangeKind, Command, Goods, Hall, Item, Kind, Order, Request, SeatState,
+    Status, Types, Window, Write, apply,
 };
 use chrono::{DateTime, TimeDelta, Utc};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
@@ -254,4 +254,17 @@ fn a_hall_finds_the_seats_that_a_scan_of_every_seat_finds() {
             }
         }
     }
+}
+
+#[test]
+fn a_hold_that_runs_out_as_it_is_revived_is_not_refused_its_own_seat() {
+    let mut books = Script::new(0).books(Uuid::nil(), DateTime::UNIX_EPOCH);
+    let items = json!([{"type": "stalls", "quantity": 1}]);
+    let goods = Goods::basket(serde_json::from_value(items).unwrap());
+    let hold = Request::new(Uuid::nil(), Kind::Hold, "ana".into(), goods, None);
+    let action = Action::Confirm { revive: true };
+    let revive = Command::FollowUp { order_id: hold.order_id, action };
+    checked(&mut books, &[&Command::Place(hold)]);
+    books.now += TimeDelta::days(1);
+    assert_eq!((outcome(&checked(&mut books, &[&revive])[0]), books.event.sold), ("ok", 1));
 }
