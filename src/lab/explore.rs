@@ -10,7 +10,8 @@ use serde::Serialize;
 use super::{
     api::Api,
     cluster::Cluster,
-    stage::{LONG_LEASE, MAX_STEPS, Moment, Stage, tickets_ordered},
+    moment::Moment,
+    stage::{LONG_LEASE, MAX_STEPS, Stage, tickets_ordered},
 };
 use crate::{
     store::{Patience, Pool},
@@ -46,7 +47,8 @@ struct Branch {
     next: Option<usize>,
 }
 
-/// A and B use the cluster's first and last instance.
+/// A and B use the cluster's first and last instance. Start those with `--no-jobs`: a job that
+/// fills `redis-gate`'s counter would be a third actor, and the same moves could not be repeated.
 pub async fn explore(cluster: &Cluster, strategy: &Strategy) -> anyhow::Result<Exploration> {
     let instances = cluster.apis()?;
     ensure!(!instances.is_empty(), "there is no instance to explore on");
@@ -97,9 +99,7 @@ pub async fn explore(cluster: &Cluster, strategy: &Strategy) -> anyhow::Result<E
         let mut race = start(true).await?;
         race.repeat(&moves).await?;
         race.stage.clear().await;
-        if let Some(step) = race.stage.first_oversell() {
-            race.stage.moments[step].damage = true;
-        }
+        race.stage.mark_oversell();
         found.shortest = Some(race.stage.moments);
     }
     Ok(found)

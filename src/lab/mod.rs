@@ -10,6 +10,7 @@ pub mod distance;
 pub mod explore;
 pub mod grade;
 pub mod load;
+pub mod moment;
 pub mod proxy;
 pub mod scenario;
 pub mod stage;

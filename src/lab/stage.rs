@@ -6,12 +6,14 @@ use std::time::Duration;
 use anyhow::Context;
 use futures_util::future::join_all;
 use hyper::Method;
-use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use super::api::Api;
+use super::{
+    api::Api,
+    moment::{Figure, Moment, last_step, mark_harm, stock},
+};
 use crate::{
     backends::LockKind,
     domain::Event,
@@ -24,28 +26,6 @@ use crate::{
 pub const LONG_LEASE: Duration = Duration::from_secs(300);
 /// More steps than any buyer needs, with its retries.
 pub const MAX_STEPS: usize = 24;
-
-/// One line of a timeline.
-#[derive(Clone, Debug, Serialize)]
-pub struct Moment {
-    /// A buyer's name, or `None` for something that happens to the servers.
-    pub actor: Option<String>,
-    pub point: Option<Point>,
-    /// The statement in short, or what happened.
-    pub action: String,
-    pub sql: Option<String>,
-    pub belief: String,
-    /// The event's committed row.
-    pub remaining: i64,
-    pub sold: i64,
-    pub version: i64,
-    pub fence: i64,
-    /// Who holds the lock. For a distributed lock this is the server's word.
-    pub holders: Vec<String>,
-    pub waiters: Vec<String>,
-    /// This is the step that broke the invariant.
-    pub damage: bool,
-}
 
 pub struct Actor {
     pub name: String,
@@ -66,6 +46,8 @@ pub struct Stage {
     lock: Option<LockKind>,
     pub actors: Vec<Actor>,
     pub moments: Vec<Moment>,
+    /// Picks the numbers to show beside each step.
+    pub figures: fn(&Event) -> Vec<Figure>,
 }
 
 impl Stage {
@@ -86,6 +68,7 @@ impl Stage {
             lock,
             actors: Vec::new(),
             moments: Vec::new(),
+            figures: stock,
         })
     }
 
@@ -109,11 +92,13 @@ impl Stage {
     /// Moves the buyer to its next pause point. One that waits in Postgres is only looked at, as
     /// it moves by itself. Being blocked again, or answered already, adds no line.
     pub async fn step(&mut self, actor: usize) -> anyhow::Result<Point> {
-        let before = self.actors[actor].point();
+        let BuyerState { step: before, waits_in_postgres, .. } = self.actors[actor].state.clone();
         let point = self.step_unrecorded(actor).await?;
-        if point != before || !matches!(before, Point::Blocked | Point::Answered) {
+        if point != before.point || !matches!(point, Point::Blocked | Point::Answered) {
             let Actor { name, state, .. } = &self.actors[actor];
-            self.record(name.clone(), state.step.clone()).await?;
+            let step = state.step.clone();
+            let step = if waits_in_postgres { step.after_waiting_at(&before) } else { step };
+            self.record(name.clone(), step).await?;
         }
         Ok(point)
     }
@@ -131,9 +116,7 @@ impl Stage {
 
     /// Adds a line in this actor's column.
     pub async fn record(&mut self, actor: String, step: Step) -> anyhow::Result<()> {
-        let Step { point, statement: action, sql, belief } = step;
-        let (actor, point) = (Some(actor), Some(point));
-        let moment = Moment { actor, point, action, sql, belief, ..self.observe().await? };
+        let moment = self.observe().await?.of_step(actor, step);
         self.moments.push(moment);
         Ok(())
     }
@@ -141,6 +124,19 @@ impl Stage {
     /// The line at which more tickets were sold than exist.
     pub fn first_oversell(&self) -> Option<usize> {
         self.moments.iter().position(|moment| moment.sold > self.event.capacity)
+    }
+
+    /// Marks that line, and what let both buyers read the same count: a second lock, a lease that
+    /// ran out, or else the late buyer's unguarded read.
+    pub fn mark_oversell(&mut self) {
+        let Some(damage) = self.first_oversell() else { return };
+        let before = &self.moments[..damage];
+        let last_read = before.iter().rposition(|line| line.point == Some(Point::Read));
+        let second_lock = before.iter().position(|line| line.holders.len() > 1);
+        let lapse = before[..last_read.unwrap_or(0)].iter().rposition(|line| line.actor.is_none());
+        let buyer = self.moments[damage].actor.as_deref().unwrap_or_default();
+        let cause = second_lock.or(lapse).or(last_step(before, buyer, Point::Read));
+        mark_harm(&mut self.moments, cause, Some(damage));
     }
 
     /// Postgres wakes its own waiters. This adds the line of each that it has let through.
@@ -172,8 +168,7 @@ impl Stage {
 
     /// The state now, as a line with no actor and no action.
     pub async fn observe(&self) -> anyhow::Result<Moment> {
-        let Event { remaining, sold, version, fence, .. } =
-            self.observer.event(self.event.id).await?;
+        let event = self.observer.event(self.event.id).await?;
         let names = |wanted: &dyn Fn(&Actor) -> bool| -> Vec<String> {
             self.actors
                 .iter()
@@ -190,21 +185,14 @@ impl Stage {
             None => names(&|actor| actor.state.holds_a_lock),
         };
         let waiters = names(&|actor| actor.point() == Point::Blocked);
-        let (action, belief) = (String::new(), String::new());
-        Ok(Moment {
-            actor: None,
-            point: None,
-            action,
-            sql: None,
-            belief,
-            remaining,
-            sold,
-            version,
-            fence,
-            holders,
-            waiters,
-            damage: false,
-        })
+        Ok(Moment { holders, waiters, ..self.showing(&event) })
+    }
+
+    /// A line with this row of the event, and nothing else.
+    pub fn showing(&self, event: &Event) -> Moment {
+        let Event { remaining, sold, version, fence, .. } = *event;
+        let figures = (self.figures)(event);
+        Moment { figures, remaining, sold, version, fence, ..Moment::default() }
     }
 
     /// Drops every buyer, which releases all that they hold. One whose instance is gone is skipped.

@@ -1,10 +1,9 @@
-//! Draws a stage's moments for the terminal: a column per actor, then the lock and the stock.
+//! Draws moments for the terminal: a column per actor, then the lock and the figures.
 
-use super::stage::Moment;
+use super::moment::{Figure, Moment};
 
-const FULL_WIDTH: usize = 95;
-/// Of all the actors' columns together.
-const ACTORS_WIDTH: usize = 72;
+const FULL_WIDTH: usize = 100;
+const NUMBER_WIDTH: usize = 4;
 const GAP: &str = " | ";
 
 /// Everyone who takes a step, by name.
@@ -17,23 +16,30 @@ pub fn actors(moments: &[Moment]) -> Vec<String> {
 
 pub fn draw(moments: &[Moment]) -> String {
     let actors = actors(moments);
-    let width = (ACTORS_WIDTH + GAP.len()) / actors.len().max(1) - GAP.len();
+    let figures = moments.iter().take(1).flat_map(|moment| &moment.figures);
+    let heading =
+        figures.fold("lock".to_owned(), |text, figure| format!("{text}  {}", figure.name));
+    // Of all the actors' columns together.
+    let together = FULL_WIDTH - NUMBER_WIDTH - GAP.len() - heading.len();
+    let width = (together + GAP.len()) / actors.len().max(1) - GAP.len();
     let columns = |cell: &dyn Fn(&str) -> String| {
         actors.iter().map(|actor| format!("{:width$}", cell(actor))).collect::<Vec<_>>().join(GAP)
     };
-    let mut lines =
-        vec![line("", &columns(&str::to_owned), "lock  left  sold"), "-".repeat(FULL_WIDTH)];
+    let line = |number: &str, text: &str, state: &str| {
+        format!("{number:NUMBER_WIDTH$}{text:together$}{GAP}{state}").trim_end().to_owned()
+    };
+    let mut lines = vec![line("", &columns(&str::to_owned), &heading), "-".repeat(FULL_WIDTH)];
     for (index, moment) in moments.iter().enumerate() {
         let texts = match &moment.actor {
-            Some(actor) => step_text(moment, width)
+            Some(actor) => text(moment, width)
                 .iter()
                 .map(|text| columns(&|name| if name == actor { text.clone() } else { "".into() }))
                 .collect(),
-            None => wrap(&format!("*** {} ***", moment.action), ACTORS_WIDTH),
+            None => text(moment, together),
         };
         for (row, text) in texts.iter().enumerate() {
             lines.push(match row {
-                0 => line(&(index + 1).to_string(), text, &state(moment)),
+                0 => line(&format!("{:2}", index + 1), text, &state(moment)),
                 _ => line("", text, ""),
             });
         }
@@ -42,22 +48,25 @@ pub fn draw(moments: &[Moment]) -> String {
 }
 
 /// What was done, and then what the actor makes of it.
-fn step_text(moment: &Moment, width: usize) -> Vec<String> {
-    let mut text = wrap(&moment.action, width);
-    text.extend(wrap(&format!("\"{}\"", moment.belief), width));
-    if moment.damage {
-        text.push(format!("{:^^width$}", " THE DAMAGE "));
-    }
+fn text(moment: &Moment, width: usize) -> Vec<String> {
+    let mut text = match moment.actor {
+        // A line for each statement.
+        Some(_) => (moment.action.split_inclusive("; "))
+            .chain([&*format!("\"{}\"", moment.belief)])
+            .flat_map(|part| wrap(part, width))
+            .collect(),
+        None => wrap(&format!("*** {} ***", moment.action), width),
+    };
+    text.extend(moment.cause.then(|| format!("{:~^width$}", " THE CAUSE ")));
+    text.extend(moment.damage.then(|| format!("{:^^width$}", " THE DAMAGE ")));
     text
 }
 
 fn state(moment: &Moment) -> String {
     let holders = if moment.holders.is_empty() { "-".into() } else { moment.holders.join("+") };
-    format!("{holders:4}  {:4}  {:4}", moment.remaining, moment.sold)
-}
-
-fn line(number: &str, text: &str, state: &str) -> String {
-    format!("{number:>2}  {text:ACTORS_WIDTH$}{GAP}{state}").trim_end().into()
+    moment.figures.iter().fold(format!("{holders:4}"), |text, Figure { name, value }| {
+        format!("{text}  {value:width$}", width = name.len())
+    })
 }
 
 /// Text that goes with a timeline, broken to the same width.

@@ -33,7 +33,7 @@ pub async fn sell(sale: &Sale) -> Attempt {
     if redis.eval(&ADD.on(&gate, -quantity), log).await? {
         sale.pause(Point::Checked, "the gate let me through").await;
     } else {
-        sale.pause(Point::Checked, "the gate is shut, so I ask Postgres").await;
+        sale.pause(Point::Checked, "the counter is too low or missing, so I ask Postgres").await;
         let read = "SELECT remaining FROM events WHERE id = $1";
         let [left] = sale.connect().await?.read(read, &[&event]).await?;
         if left < quantity {

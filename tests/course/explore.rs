@@ -5,12 +5,15 @@ use boxoffice::{
     },
     strategy,
 };
+use serde_json::json;
 
 use crate::{BINARY, boxoffice, ends_with, json_of};
 
 #[tokio::test]
 async fn only_the_unsafe_strategies_have_an_ordering_that_oversells() {
-    let cluster = Cluster::start(Plan::new(BINARY, 2).serving(strategy::ALL)).await.unwrap();
+    let mut plan = Plan::new(BINARY, 2).serving(strategy::ALL);
+    plan.flags.push("--no-jobs".into());
+    let cluster = Cluster::start(plan).await.unwrap();
     for strategy in strategy::ALL {
         let found = explore(&cluster, strategy).await.unwrap();
         let is_unsafe = matches!(strategy.name, "none" | "mutex");
@@ -36,6 +39,8 @@ fn the_orderings_of_none_are_those_counted_on_paper() {
     let damage: Vec<_> = steps.iter().filter(|step| step["damage"] == true).collect();
     assert_eq!(damage.len(), 1);
     assert_eq!(damage[0]["sold"], 2);
+    let cause = steps.iter().find(|step| step["cause"] == true).unwrap();
+    assert_eq!(json!([cause["actor"], cause["point"]]), json!([damage[0]["actor"], "read"]));
 }
 
 #[test]

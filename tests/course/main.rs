@@ -3,6 +3,7 @@
 mod explore;
 mod scenarios;
 mod stepping;
+mod timelines;
 
 use std::process::{Command, Output};
 

@@ -31,6 +31,11 @@ fn damage(name: &str) -> &'static Value {
     steps(name, "broken").iter().find(|step| step["damage"] == true).unwrap()
 }
 
+fn figure(step: &Value, name: &str) -> i64 {
+    let figure = step["figures"].as_array().unwrap().iter().find(|figure| figure["name"] == name);
+    figure.unwrap_or_else(|| panic!("no {name} in {step}"))["value"].as_i64().unwrap()
+}
+
 fn without_zookeeper(arguments: &str) -> std::process::Command {
     let mut command = boxoffice(arguments);
     command.env("BOXOFFICE_ZOOKEEPER_CLASSPATH", "/no/such/zookeeper.jar");
@@ -39,7 +44,7 @@ fn without_zookeeper(arguments: &str) -> std::process::Command {
 
 #[test]
 fn every_scenario_is_violated_when_broken_and_not_when_fixed() {
-    assert_eq!(RUNS.len(), 2 * 16);
+    assert_eq!(RUNS.len(), 2 * scenario::ALL.len());
     for scenario in scenario::ALL {
         for (variant, violated) in [("broken", true), ("fixed", false)] {
             let is_it = |run: &&Value| run["name"] == scenario.name && run["variant"] == variant;
@@ -82,7 +87,24 @@ fn each_failure_and_each_fix_happens_for_the_reason_that_it_teaches() {
         ("self-deadlock", "B:blocked A:blocked", "B:blocked A:locked A:read"),
         ("duplicate-job", "B:locked B:committed", "B:locked B:checked B:released"),
         ("retry-after-timeout", "A:committed A:committed", "A:committed A:answered"),
+        ("constraint-too-weak", "B:read A:committed B:committed", "B:read A:committed B:rejected"),
+        (
+            "replay-before-replication",
+            "A:answered A:read B:committed",
+            "A:answered A:answered B:committed",
+        ),
+        ("double-booked-seat", "A:written B:written", "B:blocked A:committed B:rejected"),
+        ("shared-capacity-write-skew", "A:written B:written", "A:committed B:read B:rejected"),
+        (
+            "basket-deadlock",
+            "B:written A:blocked B:rejected A:written",
+            "B:blocked A:written A:committed",
+        ),
+        ("skip-locked-false-sellout", "B:rejected A:rejected", "B:blocked A:rejected B:locked"),
+        ("freed-ticket-sniped", "A:committed B:committed A:rejected", "B:rejected A:committed"),
+        ("feed-gap", "B:committed C:read A:committed C:read", "B:blocked C:read A:committed"),
     ];
+    assert_eq!(plots.len(), scenario::ALL.len());
     for (name, broken, fixed) in plots {
         for (variant, heart) in [("broken", broken), ("fixed", fixed)] {
             let plot = plot(name, variant);
@@ -91,9 +113,79 @@ fn each_failure_and_each_fix_happens_for_the_reason_that_it_teaches() {
     }
 }
 
+/// The scenario, the figure that goes wrong, and how it ends when broken and when fixed.
+const OWN_FIGURES: [(&str, &str, i64, i64); 9] = [
+    ("duplicate-job", "runs", 2, 1),
+    ("constraint-too-weak", "sold", 2, 1),
+    ("replay-before-replication", "told", 2, 1),
+    ("double-booked-seat", "owners", 2, 1),
+    ("shared-capacity-write-skew", "left", -1, 0),
+    ("basket-deadlock", "orders", 1, 2),
+    ("skip-locked-false-sellout", "sold", 0, 1),
+    ("freed-ticket-sniped", "held", 0, 1),
+    ("feed-gap", "mails", 1, 2),
+];
+
+#[test]
+fn the_figure_that_goes_wrong_stands_beside_the_steps() {
+    for (name, shown, broken, fixed) in OWN_FIGURES {
+        let at_the_end = |variant| figure(steps(name, variant).last().unwrap(), shown);
+        assert_eq!((at_the_end("broken"), at_the_end("fixed")), (broken, fixed), "{name}");
+    }
+}
+
+#[test]
+fn the_cause_is_marked_before_the_damage_unless_one_step_is_both() {
+    for scenario::Scenario { name, .. } in scenario::ALL {
+        let marked = |variant, mark| steps(name, variant).iter().position(|it| it[mark] == true);
+        let is_one_step = ["wrong-owner-delete", "self-deadlock"].contains(name);
+        assert_eq!(marked("broken", "cause").is_none(), is_one_step, "{name}");
+        assert!(marked("broken", "cause") < marked("broken", "damage"), "{name}");
+        assert_eq!(marked("fixed", "cause"), None, "{name}");
+    }
+    // In these the damage falls to a buyer who did nothing wrong.
+    for (name, sent) in [
+        ("crash-without-expiry", "SET boxoffice:event:"),
+        ("fence-at-write-only", "fence <= 1"),
+        ("unlock-before-commit", "<release>"),
+    ] {
+        let cause = steps(name, "broken").iter().find(|step| step["cause"] == true).unwrap();
+        assert_eq!([&cause["actor"], &damage(name)["actor"]], ["A", "B"], "{name}");
+        assert!(cause["action"].as_str().unwrap().contains(sent), "{cause}");
+    }
+}
+
+#[test]
+fn every_line_has_its_values_and_no_statement_is_shown_again_after_its_wait() {
+    for run in RUNS.iter() {
+        let steps = run["steps"].as_array().unwrap();
+        for (line, step) in steps.iter().enumerate() {
+            assert!(!format!("{}{}", step["action"], step["sql"]).contains('$'), "{step}");
+            assert_eq!(step["actor"].is_null(), step["belief"] == "", "{step}");
+            if step["belief"].as_str().unwrap().starts_with("Postgres makes me wait") {
+                assert_ne!(step["action"], "", "{step}");
+                let next = steps[line + 1..].iter().find(|next| next["actor"] == step["actor"]);
+                let next = next.unwrap()["action"].as_str().unwrap();
+                assert!(next.starts_with("(the wait ends)"), "{next} after {step}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_conditional_update_reads_nothing_first_and_refuses_the_second_buyer() {
+    let steps = steps("check-then-decrement", "fixed");
+    assert!(steps.iter().all(|step| step["point"] != "read" && step["remaining"] == 0));
+    let refusal = steps.iter().find(|step| step["point"] == "rejected").unwrap();
+    assert!(refusal["action"].as_str().unwrap().ends_with("AND remaining >= 1"), "{refusal}");
+}
+
 #[test]
 fn a_fix_does_not_keep_its_promise_by_selling_nothing() {
-    for scenario in scenario::ALL.iter().filter(|scenario| scenario.name != "duplicate-job") {
+    let sells_an_event = |scenario: &&&scenario::Scenario| {
+        OWN_FIGURES.iter().all(|(name, ..)| *name != scenario.name)
+    };
+    for scenario in scenario::ALL.iter().filter(sells_an_event) {
         let end = steps(scenario.name, "fixed").last().unwrap();
         assert!(end["sold"].as_i64() >= Some(1), "{}: {end}", scenario.name);
         assert!(end["remaining"].as_i64() >= Some(0), "{}: {end}", scenario.name);
@@ -112,8 +204,14 @@ fn without_zookeeper_the_others_are_drawn_and_the_remedy_is_given() {
     let (text, progress) = ends_with(0, &mut without_zookeeper("scenario"));
     assert!(progress.contains("Leaving out `zookeeper-session-expiry`"), "{progress}");
     assert!(progress.contains("apt-get install zookeeper"), "{progress}");
-    for (part, times) in [("THE DAMAGE", 15), ("Verdict:", 30), ("Lesson:", 15), ("lock  left", 30)]
-    {
+    let played = scenario::ALL.len() - 1;
+    for (part, times) in [
+        ("THE DAMAGE", played),
+        ("THE CAUSE", played - 2),
+        ("Lesson:", played),
+        ("Verdict:", 2 * played),
+        ("| lock  ", 2 * played),
+    ] {
         assert_eq!(text.matches(part).count(), times, "{part} in {text}");
     }
     assert!(text.lines().all(|line| line.chars().count() <= 100), "{text}");
@@ -168,4 +266,27 @@ async fn a_scenario_harms_no_server_of_the_cluster_that_it_is_run_on() {
         let link = boxoffice::lock::RedisLink::new(&server.url).unwrap();
         assert_eq!(link.command::<i64>(&redis::cmd("DBSIZE")).await.unwrap(), 0);
     }
+}
+
+#[tokio::test]
+async fn scenarios_leave_no_table_no_job_and_no_oversold_event_under_a_safe_strategy() {
+    let cluster = Cluster::start(Plan::new(BINARY, 1)).await.unwrap();
+    let db = boxoffice::store::connect(&cluster.postgres.url).await.unwrap();
+    let count = async |rows: &str| -> i64 {
+        db.query_one(&format!("SELECT count(*) FROM {rows}"), &[]).await.unwrap().get(0)
+    };
+    let tables = count("pg_class").await;
+    let left_by_a_killed_run = "CREATE SCHEMA boxoffice_scenario_broken CREATE TABLE bookings ()";
+    db.batch_execute(left_by_a_killed_run).await.unwrap();
+
+    for name in ["check-then-decrement", "lost-update", "duplicate-job", "double-booked-seat"] {
+        let play = |variant| scenario::run(&cluster, scenario::find(name).unwrap(), variant);
+        tokio::try_join!(play(Variant::Broken), play(Variant::Fixed)).unwrap();
+    }
+    assert_eq!(count("pg_class").await, tables);
+    assert_eq!(count("jobs JOIN events ON jobs.name = events.id::text").await, 0);
+    let events = cluster.apis().unwrap()[0].get::<Value>("/events").await.unwrap();
+    let events = events["items"].as_array().unwrap().iter();
+    let oversold = events.filter(|event| event["sold"].as_i64() > event["capacity"].as_i64());
+    assert_eq!(oversold.map(|event| &event["strategy"]).collect::<Vec<_>>(), ["none", "none"]);
 }

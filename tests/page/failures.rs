@@ -22,6 +22,7 @@ async fn a_failure_is_shown_broken_and_fixed_with_the_damage_marked() {
     assert_eq!(browser.text(".fixed header .verdict").await, "promise kept");
     assert_eq!(browser.texts(".broken .moments .damage").await.len(), 1);
     assert_eq!(browser.texts(".fixed .moments .damage").await.len(), 0);
+    assert!(browser.text(".broken .moments .cause").await.starts_with("B BEGIN; SELECT"));
     assert!(browser.texts(".fixed .moments li").await.len() > 3);
     assert!(!browser.scrolls_sideways().await);
     assert!(browser.text(".tracks .note").await.contains("BEGIN"));

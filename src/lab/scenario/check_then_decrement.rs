@@ -1,6 +1,12 @@
 //! The check is one statement and the decrement is another, so a second buyer fits in between.
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts::READ};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts::READ,
+    play::Play,
+    variant::Seller,
+};
 use crate::strategy::{Attempt, Outcome::*, Point, Sale};
 
 pub static SCENARIO: Scenario = Scenario {
@@ -11,10 +17,12 @@ pub static SCENARIO: Scenario = Scenario {
     lesson: "A check says what was true when it ran, and another buyer can act before you do. \
              Put the check in the UPDATE's WHERE clause, so that nothing fits between the two.",
     needs: &[],
-    tickets: 1,
-    broken_seller: Seller::Lab(None, |sale| Box::pin(check_then_decrement(sale))),
-    fixed_seller: Seller::Strategy("atomic"),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 1,
+        broken: Seller::Lab(None, |sale| Box::pin(check_then_decrement(sale))),
+        fixed: Seller::Strategy("atomic"),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn check_then_decrement(sale: &Sale) -> Attempt {
@@ -33,5 +41,5 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     play.until(a, Point::Read).await?;
     play.until(b, Point::Read).await?;
     play.finish(&[a, b]).await?;
-    invariant::no_oversell(play).await
+    Ok(invariant::no_oversell(play).await?.caused_by(play.last_step(b, Point::Read)))
 }

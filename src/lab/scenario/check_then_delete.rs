@@ -2,7 +2,13 @@
 
 use redis::cmd;
 
-use super::{Finding, Play, Scenario, Seller, Variant, invariant, parts};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::Play,
+    variant::{Seller, Variant},
+};
 use crate::{
     backends::{LockKind::RedisSetnx, Server},
     strategy::{Attempt, Point, Sale},
@@ -16,22 +22,25 @@ pub static SCENARIO: Scenario = Scenario {
     lesson: "GET and then DEL leaves a gap in which the lock can pass to somebody else. Redis runs \
              a Lua script with nothing in between, so check and delete in one.",
     needs: &[Server::Redis],
-    tickets: 2,
-    broken_seller: Seller::Lab(Some(RedisSetnx), |sale| Box::pin(get_then_del(sale))),
-    fixed_seller: Seller::Strategy("redis-setnx"),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 2,
+        broken: Seller::Lab(Some(RedisSetnx), |sale| Box::pin(get_then_del(sale))),
+        fixed: Seller::Strategy("redis-setnx"),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn get_then_del(sale: &Sale) -> Attempt {
-    let guard = sale.lock(RedisSetnx, parts::NO_WATCHDOG).await?;
+    let lock = parts::set_lock(sale, Some(parts::lease(sale))).await?;
     let attempt = parts::read_and_write(sale, &mut sale.connect().await?).await;
 
     let redis = sale.shop.backends.redis()?;
-    let owner: Option<String> =
-        redis.send(cmd("GET").arg(&guard.claim().name), sale.transcript()).await?;
-    if owner.as_ref() == Some(&guard.claim().owner) {
+    let owner: Option<String> = redis.send(cmd("GET").arg(&lock.name), sale.transcript()).await?;
+    if owner.as_ref() == Some(&lock.owner) {
         sale.pause(Point::Checked, "the lock is still mine").await;
         parts::delete_lock(sale).await?;
+    } else {
+        sale.released("my lock has gone, so I delete nothing").await;
     }
     attempt
 }
@@ -50,5 +59,5 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     let finding = invariant::successors_lock_survives(play, b).await?;
 
     play.finish(&[a, b]).await?;
-    Ok(finding)
+    Ok(finding.caused_by(play.last_step(a, Point::Checked)))
 }

@@ -2,11 +2,16 @@
 
 use redis::cmd;
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::Play,
+    variant::Seller,
+};
 use crate::{
     backends::{LockKind::RedisSetnx, Server},
-    lock::{Claim, Lease},
-    strategy::{Attempt, Point, Sale, lock_name},
+    strategy::{Attempt, Point, Sale},
 };
 
 pub static SCENARIO: Scenario = Scenario {
@@ -17,21 +22,16 @@ pub static SCENARIO: Scenario = Scenario {
     lesson: "A killed process runs no clean-up, so a lock that only its holder can free stays \
              taken for good. Give it an expiry, in the same command that takes it.",
     needs: &[Server::Redis],
-    tickets: 1,
-    broken_seller: Seller::Lab(Some(RedisSetnx), |sale| Box::pin(lock_with_no_expiry(sale))),
-    fixed_seller: Seller::Strategy("redis-setnx"),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 1,
+        broken: Seller::Lab(Some(RedisSetnx), |sale| Box::pin(lock_with_no_expiry(sale))),
+        fixed: Seller::Strategy("redis-setnx"),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn lock_with_no_expiry(sale: &Sale) -> Attempt {
-    let redis = sale.shop.backends.redis()?;
-    let locks = sale.shop.backends.locks(RedisSetnx)?;
-    let claim = Claim::new(&lock_name(sale.request.event_id), Lease::default());
-    sale.stepper.iter().for_each(|it| *it.lock.lock() = Some((locks.clone(), claim.clone())));
-
-    let set = cmd("SET").arg(&claim.name).arg(&claim.owner).arg("NX").clone();
-    sale.wait_for(|_| async { Ok(redis.send::<Option<String>>(&set, sale.transcript()).await?) })
-        .await?;
+    parts::set_lock(sale, None).await?; // SET name owner NX
     let attempt = parts::read_and_write(sale, &mut sale.connect().await?).await;
     parts::delete_lock(sale).await?;
     attempt
@@ -51,5 +51,5 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     }
     play.finish(&[b]).await?;
 
-    invariant::progress(play).await
+    Ok(invariant::progress(play).await?.caused_by(play.last_step(a, Point::Locked)))
 }

@@ -3,9 +3,15 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{Finding, Play, Scenario, Seller, invariant};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    play::Play,
+    variant::Seller,
+};
 use crate::{
     backends::{LEASE, LockKind::Postgres},
+    lab::moment::Figure,
     store::events,
     strategy::{Attempt, Point, Sale},
 };
@@ -18,10 +24,12 @@ pub static SCENARIO: Scenario = Scenario {
     lesson: "A lock says that nobody is running the job now, and not that nobody has run it. \
              Record the scheduled instant in the database, and let only the first to claim it run.",
     needs: &[],
-    tickets: 0,
-    broken_seller: Seller::Lab(Some(Postgres), |sale| Box::pin(job(sale, Check::LockOnly))),
-    fixed_seller: Seller::Lab(Some(Postgres), |sale| Box::pin(job(sale, Check::ClaimTick))),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 0,
+        broken: Seller::Lab(Some(Postgres), |sale| Box::pin(job(sale, Check::LockOnly))),
+        fixed: Seller::Lab(Some(Postgres), |sale| Box::pin(job(sale, Check::ClaimTick))),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 const TICKETS_PER_RUN: i64 = 10;
@@ -62,13 +70,21 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     let schedule = "INSERT INTO jobs (name, last_tick) VALUES ($1::text, 'epoch')";
     play.postgres.get().await?.write(schedule, &[&event_id]).await?;
 
+    play.stage.figures = |event| {
+        let runs = event.capacity / TICKETS_PER_RUN;
+        vec![Figure::new("tickets", event.capacity), Figure::new("runs", runs)]
+    };
     let (a, b) = (play.enter("A").await?, play.enter("B").await?);
     play.note("A's timer fires for the 12:00 tick: put ten tickets on sale").await?;
     play.until(a, Point::Released).await?;
     play.note("B's timer fires for the same tick, a moment late").await?;
     play.until(b, Point::Released).await?;
 
-    let capacity = events::get(&mut play.postgres.get().await?, event_id).await?.capacity;
+    let mut db = play.postgres.get().await?;
+    db.write("DELETE FROM jobs WHERE name = $1::text", &[&event_id]).await?;
+    let capacity = events::get(&mut db, event_id).await?.capacity;
     let evidence = format!("Postgres has {capacity} tickets, and one run adds {TICKETS_PER_RUN}.");
-    invariant::runs_once(play, capacity / TICKETS_PER_RUN, evidence)
+    let finding = invariant::runs_once(play, capacity / TICKETS_PER_RUN, evidence)?;
+    // It lets go, and leaves no word that the tick has been run.
+    Ok(finding.caused_by(play.last_step(a, Point::Released)))
 }

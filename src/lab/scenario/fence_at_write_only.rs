@@ -3,9 +3,16 @@
 
 use redis::cmd;
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts::READ};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts::READ,
+    play::Play,
+    variant::Seller,
+};
 use crate::{
     backends::{LEASE, LockKind::Redis, Server},
+    lab::moment::stock_and_fence,
     strategy::{Attempt, Outcome::*, Point, Sale},
 };
 
@@ -18,10 +25,12 @@ pub static SCENARIO: Scenario = Scenario {
              both rest on the same read. Claim the fence in the statement that reads, and write \
              only if it is still yours.",
     needs: &[Server::Redis],
-    tickets: 1,
-    broken_seller: Seller::Lab(Some(Redis), |sale| Box::pin(check_token_at_write(sale))),
-    fixed_seller: Seller::Strategy("redis-lock"),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 1,
+        broken: Seller::Lab(Some(Redis), |sale| Box::pin(check_token_at_write(sale))),
+        fixed: Seller::Strategy("redis-lock"),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn check_token_at_write(sale: &Sale) -> Attempt {
@@ -44,6 +53,7 @@ async fn check_token_at_write(sale: &Sale) -> Attempt {
 }
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {
+    play.stage.figures = stock_and_fence;
     let (a, b) = (play.enter_with_short_lease("A").await?, play.enter("B").await?);
     play.until(a, Point::Read).await?;
     play.freeze_a().await?;
@@ -52,5 +62,5 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     play.thaw_a().await?;
     play.until(a, Point::Released).await?; // A writes before B does
     play.finish(&[b, a]).await?;
-    invariant::no_oversell(play).await
+    Ok(invariant::no_oversell(play).await?.caused_by(play.last_step(a, Point::Committed)))
 }

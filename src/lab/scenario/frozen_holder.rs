@@ -1,7 +1,13 @@
 //! The watchdog lives in the holder's process, and stops with it.
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts};
-use crate::{backends::Server, strategy::Point};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::Play,
+    variant::Seller,
+};
+use crate::{backends::Server, lab::moment::stock_and_fence, strategy::Point};
 
 pub static SCENARIO: Scenario = Scenario {
     name: "frozen-holder",
@@ -12,20 +18,24 @@ pub static SCENARIO: Scenario = Scenario {
              the lock. Only the database can stop it then, by refusing a write whose token is no \
              longer the latest.",
     needs: &[Server::Redis],
-    tickets: 1,
-    broken_seller: parts::REDIS_LOCK,
-    fixed_seller: Seller::Strategy("redis-lock"),
-    story: |play| Box::pin(story(play, "nothing renews A's lease, and it runs out")),
+    story: Story::Sale {
+        tickets: 1,
+        broken: parts::REDIS_LOCK,
+        fixed: Seller::Strategy("redis-lock"),
+        tell: |play| Box::pin(story(play, "nothing renews A's lease, and it runs out")),
+    },
 };
 
 /// `loss` tells how this kind of lock is taken from a frozen holder.
 pub(super) async fn story(play: &mut Play, loss: &str) -> anyhow::Result<Finding> {
+    play.stage.figures = stock_and_fence;
     let (a, b) = (play.enter_with_short_lease("A").await?, play.enter("B").await?);
     play.until(a, Point::Read).await?;
     play.freeze_a().await?;
+    let freeze = play.last_line();
     play.wait_for_expiry(a, loss).await?;
     play.finish(&[b]).await?;
     play.thaw_a().await?;
     play.finish(&[a]).await?;
-    invariant::no_oversell(play).await
+    Ok(invariant::no_oversell(play).await?.caused_by(freeze))
 }

@@ -1,5 +1,5 @@
-//! The five promises that scenarios are about, and how each is checked. The checks ask Postgres
-//! and the lock server, and never take a seller's word.
+//! The promises that scenarios are about, and the checks that several of them share. A check asks
+//! Postgres and the lock server, and never takes a seller's word.
 
 use anyhow::Context;
 
@@ -15,12 +15,43 @@ pub const SUCCESSORS_LOCK_SURVIVES: &str = "the successor's lock survives";
 pub const ONE_HOLDER: &str = "one holder at a time";
 pub const PROGRESS: &str = "progress";
 pub const RUNS_ONCE: &str = "runs once";
+pub const NOTHING_LOST: &str = "no confirmed order is lost";
+pub const ONE_OWNER: &str = "one owner per seat";
+pub const NO_NEEDLESS_REFUSAL: &str = "no needless refusal";
+pub const NOTHING_MISSED: &str = "the reader misses nothing";
+pub const NO_QUEUE_JUMPING: &str = "nobody jumps the queue";
+
+/// A promise, with what it means.
+pub fn explained(invariant: &str) -> String {
+    let meaning = match invariant {
+        NO_OVERSELL => "the orders never have more tickets than exist",
+        PROGRESS => "while a ticket is left, some buyer gets to buy it",
+        RUNS_ONCE => "work that is asked for once is done once",
+        ONE_HOLDER => "nobody gets the lock while another still works under it",
+        SUCCESSORS_LOCK_SURVIVES => "a former holder cannot free the next holder's lock",
+        NOTHING_LOST => "whoever was told of a ticket still has it after a failover",
+        ONE_OWNER => "no seat is booked twice",
+        NO_NEEDLESS_REFUSAL => "nobody is turned away from tickets that then stay unsold",
+        NOTHING_MISSED => "whoever follows the feed sees every sale",
+        NO_QUEUE_JUMPING => "a ticket that comes free goes to whoever has waited for it",
+        _ => return invariant.into(),
+    };
+    format!("{invariant}: {meaning}")
+}
 
 pub struct Finding {
     pub violated: bool,
     pub evidence: String,
     /// The line of the timeline that did the damage, if there is any.
-    pub step: Option<usize>,
+    pub damage: Option<usize>,
+    /// The earlier line that made it possible.
+    pub cause: Option<usize>,
+}
+
+impl Finding {
+    pub fn caused_by(self, cause: Option<usize>) -> Self {
+        Self { cause, ..self }
+    }
 }
 
 pub async fn no_oversell(play: &Play) -> anyhow::Result<Finding> {
@@ -34,7 +65,8 @@ pub async fn no_oversell(play: &Play) -> anyhow::Result<Finding> {
             counted(event.capacity as usize, "ticket"),
             event.remaining
         ),
-        step: play.stage.first_oversell(),
+        damage: play.stage.first_oversell(),
+        cause: None,
     })
 }
 
@@ -48,7 +80,8 @@ pub async fn successors_lock_survives(play: &Play, successor: usize) -> anyhow::
             play.name(successor),
             who_holds(play, holder)
         ),
-        step: play.stage.moments.len().checked_sub(1),
+        damage: play.last_line(),
+        cause: None,
     })
 }
 
@@ -62,7 +95,8 @@ pub async fn one_holder(play: &Play, first: usize) -> anyhow::Result<Finding> {
             play.name(first),
             who_holds(play, holder)
         ),
-        step: play.stage.moments.len().checked_sub(1),
+        damage: play.last_line(),
+        cause: None,
     })
 }
 
@@ -76,14 +110,15 @@ pub async fn progress(play: &Play) -> anyhow::Result<Finding> {
             counted(ordered as usize, "order"),
             who_holds(play, holder)
         ),
-        step: last_step_at(play, Point::Blocked),
+        damage: last_step_at(play, Point::Blocked),
+        cause: None,
     })
 }
 
 /// `times` is how often Postgres shows the work to have been done.
 pub fn runs_once(play: &Play, times: i64, evidence: String) -> anyhow::Result<Finding> {
     let step = last_step_at(play, Point::Committed).context("the work was never done")?;
-    Ok(Finding { violated: times != 1, evidence, step: Some(step) })
+    Ok(Finding { violated: times != 1, evidence, damage: Some(step), cause: None })
 }
 
 pub async fn ordered(play: &Play) -> anyhow::Result<i64> {

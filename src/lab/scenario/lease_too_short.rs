@@ -2,7 +2,13 @@
 
 use redis::cmd;
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts, play::wait_until};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::{Play, wait_until},
+    variant::Seller,
+};
 use crate::{
     backends::{LockKind::Redis, Server},
     strategy::Point,
@@ -16,12 +22,14 @@ pub static SCENARIO: Scenario = Scenario {
     lesson: "A short lease ends under slow work, and a long one stops all sales after a crash. \
              Keep it short, and let a watchdog renew it for as long as its holder lives.",
     needs: &[Server::Redis],
-    tickets: 1,
-    broken_seller: Seller::Lab(Some(Redis), |sale| {
-        Box::pin(parts::unfenced(sale, Redis, parts::NO_WATCHDOG))
-    }),
-    fixed_seller: parts::REDIS_LOCK,
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 1,
+        broken: Seller::Lab(Some(Redis), |sale| {
+            Box::pin(parts::unfenced(sale, Redis, parts::NO_WATCHDOG))
+        }),
+        fixed: parts::REDIS_LOCK,
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {
@@ -35,7 +43,7 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
 
     play.until(b, Point::Read).await?;
     play.finish(&[a, b]).await?;
-    Ok(finding)
+    Ok(finding.caused_by(play.last_step(a, Point::Locked)))
 }
 
 /// Waits until Redis drops a key of the lab's own, which has the same lease and was set later.

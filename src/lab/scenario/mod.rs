@@ -3,44 +3,62 @@
 //! Each scenario is one file with the broken code and its story. The same story is played on both
 //! variants. To add one, write its file and list it in [`ALL`].
 
+mod basket_deadlock;
 mod check_then_decrement;
 mod check_then_delete;
+mod constraint_too_weak;
 mod crash_without_expiry;
+mod double_booked_seat;
 mod duplicate_job;
+mod feed_gap;
 mod fence_at_write_only;
+mod freed_ticket_sniped;
 mod frozen_holder;
 mod lease_too_short;
 mod lost_update;
 mod mutex_two_instances;
 mod redis_failover;
 mod redlock_restart;
+mod replay_before_replication;
 mod retry_after_timeout;
 mod self_deadlock;
+mod shared_capacity_write_skew;
+mod skip_locked_false_sellout;
 mod unlock_before_commit;
 mod wrong_owner_delete;
 mod zookeeper_session_expiry;
 
+mod client;
 mod invariant;
+mod outline;
 mod parts;
 mod play;
+mod sandbox;
+mod session;
+mod variant;
 
 use anyhow::Context;
-use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-use super::{cluster::Cluster, stage::Moment};
-use crate::{
-    backends::{LockKind, Server},
-    by_name,
-    strategy::SellFn,
+use self::{
+    invariant::Finding,
+    outline::{Played, Story},
+    play::{LeaseEndedEarly, Play, SHORT_LEASE},
+    sandbox::Sandbox,
+    variant::Seller,
 };
-use invariant::Finding;
-use play::{LeaseEndedEarly, Play};
+pub use self::{invariant::explained, outline::Scenario, variant::Variant};
+use super::{
+    cluster::Cluster,
+    moment::{Moment, mark_harm},
+};
+use crate::{by_name, strategy::SellFn};
 
 /// In the order of the course.
 pub static ALL: &[&Scenario] = &[
     &check_then_decrement::SCENARIO,
     &lost_update::SCENARIO,
+    &constraint_too_weak::SCENARIO,
     &mutex_two_instances::SCENARIO,
     &unlock_before_commit::SCENARIO,
     &crash_without_expiry::SCENARIO,
@@ -55,43 +73,14 @@ pub static ALL: &[&Scenario] = &[
     &self_deadlock::SCENARIO,
     &duplicate_job::SCENARIO,
     &retry_after_timeout::SCENARIO,
+    &replay_before_replication::SCENARIO,
+    &double_booked_seat::SCENARIO,
+    &shared_capacity_write_skew::SCENARIO,
+    &basket_deadlock::SCENARIO,
+    &skip_locked_false_sellout::SCENARIO,
+    &freed_ticket_sniped::SCENARIO,
+    &feed_gap::SCENARIO,
 ];
-
-pub struct Scenario {
-    pub name: &'static str,
-    pub broken: &'static str,
-    pub fixed_by: &'static str,
-    /// The one promise that the broken variant breaks and the fixed one keeps.
-    pub invariant: &'static str,
-    pub lesson: &'static str,
-    pub needs: &'static [Server],
-    tickets: u32,
-    broken_seller: Seller,
-    fixed_seller: Seller,
-    story: for<'a> fn(&'a mut Play) -> BoxFuture<'a, anyhow::Result<Finding>>,
-}
-
-/// The code that a variant's actors run inside their instances.
-#[derive(Clone, Copy)]
-enum Seller {
-    /// A real strategy, by name.
-    Strategy(&'static str),
-    /// Code that only the lab has, and the distributed lock that it takes.
-    Lab(Option<LockKind>, SellFn),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Variant {
-    Broken,
-    Fixed,
-}
-
-impl std::fmt::Display for Variant {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
 
 /// One variant of one scenario, as it was played.
 #[derive(Clone, Debug, Serialize)]
@@ -114,15 +103,6 @@ impl Run {
     }
 }
 
-impl Scenario {
-    fn seller(&self, variant: Variant) -> Seller {
-        match variant {
-            Variant::Broken => self.broken_seller,
-            Variant::Fixed => self.fixed_seller,
-        }
-    }
-}
-
 /// Finds a scenario, also as people type it: `Lost_Update` is `lost-update`.
 pub fn find(name: &str) -> Result<&'static Scenario, String> {
     by_name::find("scenario", ALL, |scenario| scenario.name, name)
@@ -131,28 +111,35 @@ pub fn find(name: &str) -> Result<&'static Scenario, String> {
 /// The lab's own code behind a name such as `lost-update/broken`, for an instance to run.
 pub fn find_seller(name: &str) -> Option<SellFn> {
     let (scenario, variant) = name.split_once('/')?;
-    let variant = [Variant::Broken, Variant::Fixed].into_iter().find(|v| v.to_string() == variant);
-    match find(scenario).ok()?.seller(variant?) {
-        Seller::Lab(_, sell) => Some(sell),
-        Seller::Strategy(_) => None,
+    let Story::Sale { broken, fixed, .. } = find(scenario).ok()?.story else { return None };
+    match (variant, broken, fixed) {
+        ("broken", Seller::Lab(_, sell), _) | ("fixed", _, Seller::Lab(_, sell)) => Some(sell),
+        _ => None,
     }
 }
 
 /// Plays one variant. Of the cluster it uses only Postgres and ZooKeeper, and harms neither: the
-/// instances and Redis servers are its own.
+/// instances, and every server that a story stops, are its own.
 pub async fn run(
     cluster: &Cluster,
     scenario: &'static Scenario,
     variant: Variant,
 ) -> anyhow::Result<Run> {
+    let Scenario { name, invariant, lesson, .. } = *scenario;
     // A story that lost a lease too early has no verdict yet, and gets one more try.
-    let played = match play_once(cluster, scenario, variant, play::SHORT_LEASE).await {
+    let played = match play_once(cluster, scenario, variant, SHORT_LEASE).await {
         Err(error) if error.is::<LeaseEndedEarly>() => {
-            play_once(cluster, scenario, variant, play::SHORT_LEASE * 6).await
+            play_once(cluster, scenario, variant, SHORT_LEASE * 6).await
         }
         played => played,
     };
-    played.with_context(|| format!("cannot play `{}`, {variant}", scenario.name))
+    let (Finding { violated, evidence, damage, cause }, mut steps) =
+        played.with_context(|| format!("cannot play `{name}`, {variant}"))?;
+    if violated {
+        mark_harm(&mut steps, cause, damage);
+    }
+    let actors = super::timeline::actors(&steps);
+    Ok(Run { name, variant, violated, invariant, evidence, lesson, actors, steps })
 }
 
 async fn play_once(
@@ -160,14 +147,20 @@ async fn play_once(
     scenario: &'static Scenario,
     variant: Variant,
     short_lease: std::time::Duration,
-) -> anyhow::Result<Run> {
-    let mut play = Play::open(cluster, scenario, variant, short_lease).await?;
-    let Finding { violated, evidence, step } = (scenario.story)(&mut play).await?;
-    let mut steps = play.stage.moments;
-    if let Some(step) = step.and_then(|step| steps.get_mut(step)) {
-        step.damage = violated;
+) -> anyhow::Result<Played> {
+    match scenario.story {
+        Story::Sale { tickets, broken, fixed, tell } => {
+            let (title, seller) = ((scenario.name, variant), variant.choose(broken, fixed));
+            let mut play = Play::open(cluster, title, seller, tickets, short_lease).await?;
+            Ok((tell(&mut play).await?, play.stage.moments))
+        }
+        Story::Sql { tables, figures, tell } => {
+            let mut sandbox =
+                Sandbox::open(&cluster.postgres.url, variant, tables, figures).await?;
+            let finding = tell(&mut sandbox).await;
+            let moments = sandbox.close().await;
+            Ok((finding?, moments?))
+        }
+        Story::OwnServers(tell) => tell(&cluster.plan, variant).await,
     }
-    let Scenario { name, invariant, lesson, .. } = *scenario;
-    let actors = super::timeline::actors(&steps);
-    Ok(Run { name, variant, violated, invariant, evidence, lesson, actors, steps })
 }

@@ -1,6 +1,12 @@
 //! A and B both get "the" lock, because they are in different processes.
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::Play,
+    variant::Seller,
+};
 use crate::{backends::Server, strategy::Point};
 
 pub static SCENARIO: Scenario = Scenario {
@@ -11,10 +17,12 @@ pub static SCENARIO: Scenario = Scenario {
     lesson: "A mutex holds back only the buyers in its own process, so it passes every test until \
              a second instance starts. A lock has to live where all who compete for it can see it.",
     needs: &[Server::Redis],
-    tickets: 1,
-    broken_seller: Seller::Strategy("mutex"),
-    fixed_seller: parts::REDIS_LOCK,
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 1,
+        broken: Seller::Strategy("mutex"),
+        fixed: parts::REDIS_LOCK,
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {
@@ -23,5 +31,5 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     play.until(a, Point::Read).await?;
     play.until(b, Point::Read).await?;
     play.finish(&[a, b]).await?;
-    invariant::no_oversell(play).await
+    Ok(invariant::no_oversell(play).await?.caused_by(play.last_step(b, Point::Locked)))
 }

@@ -1,12 +1,15 @@
 //! Code that several scenarios' sellers share. It runs inside an instance.
 
+use std::time::Duration;
+
 use redis::cmd;
 
-use super::Seller;
+use super::variant::Seller;
 use crate::{
     backends::{LEASE, LOCK_TIMEOUT, LockKind},
     fault::Fault,
-    lock::Lease,
+    lab::stage::LONG_LEASE,
+    lock::{Claim, Lease},
     strategy::{Attempt, Connection, Outcome::*, Sale, lock_name},
 };
 
@@ -50,6 +53,26 @@ pub async fn end_transaction(db: &mut Connection<'_>, attempt: Attempt) -> Attem
         _ => db.rollback().await?,
     }
     attempt
+}
+
+/// Takes the lock with a bare SET, so that nothing but the seller's own code will release it.
+pub async fn set_lock(sale: &Sale, lease: Option<Duration>) -> Result<Claim, Fault> {
+    let redis = sale.shop.backends.redis()?;
+    let locks = sale.shop.backends.locks(LockKind::RedisSetnx)?;
+    let claim = Claim::new(&lock_name(sale.request.event_id), Lease::default());
+    let mut set = cmd("SET").arg(&claim.name).arg(&claim.owner).arg("NX").clone();
+    if let Some(lease) = lease {
+        set.arg("PX").arg(lease.as_millis() as u64);
+    }
+    sale.stepper.iter().for_each(|it| *it.lock.lock() = Some((locks.clone(), claim.clone())));
+    sale.wait_for(|_| async { Ok(redis.send::<Option<String>>(&set, sale.transcript()).await?) })
+        .await?;
+    Ok(claim)
+}
+
+/// The lease that the story gave this buyer.
+pub fn lease(sale: &Sale) -> Duration {
+    sale.stepper.as_ref().and_then(|stepper| stepper.lease).unwrap_or(LONG_LEASE)
 }
 
 /// A release that does not ask whose lock it is.

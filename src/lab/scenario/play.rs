@@ -1,4 +1,4 @@
-//! What a story is told with: two instances, their lock servers, and the stage directions.
+//! What a story about a sale is told with: two instances, their lock servers, and the stage directions.
 
 use std::time::Duration;
 
@@ -6,12 +6,13 @@ use anyhow::{Context, bail, ensure};
 use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep};
 
-use super::{Scenario, Seller, Variant};
+use super::variant::{Seller, Variant};
 use crate::{
     backends::{Addresses, LockKind, Server},
     lab::{
         api::Api,
         cluster::{Cluster, Plan, Process, REDLOCK_SERVERS, Signal},
+        moment::last_step,
         stage::{LONG_LEASE, MAX_STEPS, Stage},
     },
     lock::RedisLink,
@@ -22,7 +23,7 @@ use crate::{
 
 /// For the one actor whose lease is to run out. All others get [`LONG_LEASE`].
 pub const SHORT_LEASE: Duration = Duration::from_millis(1500);
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// The story did not happen as written, so it has no verdict.
 #[derive(Debug, thiserror::Error)]
@@ -47,13 +48,14 @@ pub struct Play {
 impl Play {
     pub async fn open(
         cluster: &Cluster,
-        scenario: &Scenario,
-        variant: Variant,
+        (scenario, variant): (&str, Variant),
+        seller: Seller,
+        tickets: u32,
         short_lease: Duration,
     ) -> anyhow::Result<Self> {
         // An event of the lab's own code promises nothing, so it is listed under `none`.
-        let (seller, listed_as, lock) = match scenario.seller(variant) {
-            Seller::Lab(lock, _) => (format!("{}/{variant}", scenario.name), "none", lock),
+        let (seller, listed_as, lock) = match seller {
+            Seller::Lab(lock, _) => (format!("{scenario}/{variant}"), "none", lock),
             Seller::Strategy(name) => {
                 (name.into(), name, strategy::find(name).map_err(anyhow::Error::msg)?.lock)
             }
@@ -70,10 +72,10 @@ impl Play {
         let start = |name| Process::instance(&plan, name, &addresses);
         let instances = try_join_all(["instance-1", "instance-2"].map(start)).await?;
         let observer = Api::new(&instances[1].url, plan.tokens.admin())?;
-        let title = format!("Scenario {}, {variant}", scenario.name);
+        let title = format!("Scenario {scenario}, {variant}");
         Ok(Self {
             variant,
-            stage: Stage::new(&observer, &title, scenario.tickets, listed_as, lock).await?,
+            stage: Stage::new(&observer, &title, tickets, listed_as, lock).await?,
             instances,
             redis,
             postgres: Pool::new(&cluster.postgres.url, 1, Patience::Long)?,
@@ -127,6 +129,15 @@ impl Play {
 
     pub fn name(&self, actor: usize) -> &str {
         &self.stage.actors[actor].name
+    }
+
+    /// The line at which the actor last reached the point.
+    pub fn last_step(&self, actor: usize, point: Point) -> Option<usize> {
+        last_step(&self.stage.moments, self.name(actor), point)
+    }
+
+    pub fn last_line(&self) -> Option<usize> {
+        self.stage.moments.len().checked_sub(1)
     }
 
     pub fn lock_name(&self) -> String {

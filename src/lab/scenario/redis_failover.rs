@@ -4,7 +4,12 @@
 use anyhow::Context;
 use redis::cmd;
 
-use super::{Finding, Play, Scenario, invariant, parts, play::wait_until};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::{Play, wait_until},
+};
 use crate::{
     backends::Server,
     lab::{
@@ -24,10 +29,12 @@ pub static SCENARIO: Scenario = Scenario {
              lock that is held. Redlock asks a majority of independent servers, and one that \
              forgets is outvoted.",
     needs: &[Server::Redis, Server::Redlock],
-    tickets: 1,
-    broken_seller: parts::REDIS_LOCK,
-    fixed_seller: parts::REDLOCK,
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 1,
+        broken: parts::REDIS_LOCK,
+        fixed: parts::REDLOCK,
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {
@@ -45,6 +52,7 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     RedisLink::new(&replica.url)?.command::<()>(cmd("REPLICAOF").arg("NO").arg("ONE")).await?;
     play.switch_redis(replica).await?;
     play.note(&format!("{primary} is killed, and its replica is promoted")).await?;
+    let failover = play.last_line();
 
     let b = play.enter("B").await?;
     play.until(b, Point::Locked).await?;
@@ -52,7 +60,7 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
 
     play.until(b, Point::Read).await?;
     play.finish(&[a, b]).await?;
-    Ok(finding)
+    Ok(finding.caused_by(failover))
 }
 
 /// Returns once it is in step with the first Redis.

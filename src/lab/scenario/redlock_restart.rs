@@ -1,7 +1,13 @@
 //! Three of the five servers come back with nothing in memory, and vote again.
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts};
-use crate::{backends::Server, strategy::Point};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::Play,
+    variant::Seller,
+};
+use crate::{backends::Server, lab::moment::stock_and_fence, strategy::Point};
 
 pub static SCENARIO: Scenario = Scenario {
     name: "redlock-restart",
@@ -11,13 +17,16 @@ pub static SCENARIO: Scenario = Scenario {
     lesson: "Two majorities must share a server, which only helps if that server remembers its \
              vote. More servers make a lost lock rarer, and only the fence makes it harmless.",
     needs: &[Server::Redlock],
-    tickets: 1,
-    broken_seller: parts::REDLOCK,
-    fixed_seller: Seller::Strategy("redlock"),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 1,
+        broken: parts::REDLOCK,
+        fixed: Seller::Strategy("redlock"),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {
+    play.stage.figures = stock_and_fence;
     let (a, b) = (play.enter("A").await?, play.enter("B").await?);
     play.until(a, Point::Read).await?;
     play.wait_for_key_on_every_redis().await?;
@@ -25,6 +34,7 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
         server.restart().await?;
     }
     play.note("three of the five Redis servers are killed, and restart empty").await?;
+    let restart = play.last_line();
     play.finish(&[b, a]).await?;
-    invariant::no_oversell(play).await
+    Ok(invariant::no_oversell(play).await?.caused_by(restart))
 }

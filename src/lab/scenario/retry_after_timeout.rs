@@ -1,9 +1,12 @@
 //! No lock is at fault here. A is an ordinary HTTP client, behind a proxy that loses one reply.
 
-use hyper::Method;
-use serde_json::json;
-
-use super::{Finding, Play, Scenario, Seller, Variant, invariant};
+use super::{
+    client,
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    play::Play,
+    variant::{Seller, Variant},
+};
 use crate::{
     domain::Order,
     lab::{api::Api, proxy::Proxy, words::counted},
@@ -19,10 +22,12 @@ pub static SCENARIO: Scenario = Scenario {
              same key with every attempt, so that the server can return the order that it has \
              already made.",
     needs: &[],
-    tickets: 2,
-    broken_seller: Seller::Strategy("batch"),
-    fixed_seller: Seller::Strategy("batch"),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 2,
+        broken: Seller::Strategy("batch"),
+        fixed: Seller::Strategy("batch"),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn story(play: &mut Play) -> anyhow::Result<Finding> {
@@ -34,25 +39,18 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     buy(play, &shop, key).await?;
     anyhow::ensure!(*network.replies_lost().borrow() == 1, "the proxy lost no reply");
     play.note("the order was committed, and the network lost the reply").await?;
+    let lost_reply = play.last_line();
     buy(play, &shop, key).await?;
 
     let ordered = invariant::ordered(play).await?;
     let orders = counted(ordered as usize, "order");
-    invariant::runs_once(play, ordered, format!("Postgres has {orders} for A, who wanted one."))
+    let evidence = format!("Postgres has {orders} for A, who wanted one.");
+    Ok(invariant::runs_once(play, ordered, evidence)?.caused_by(lost_reply))
 }
 
 async fn buy(play: &mut Play, shop: &Api, key: Option<&str>) -> anyhow::Result<()> {
-    let mut request =
-        shop.request(Method::POST, &format!("/events/{}/purchases", play.stage.event.id));
-    let mut statement = "POST /purchases".to_owned();
-    if let Some(key) = key {
-        request = request.header("Idempotency-Key", key);
-        statement += &format!(" with Idempotency-Key: {key}");
-    }
-    let (point, belief) = match shop
-        .send(request.body(json!({"buyer": "A"}).to_string().into())?)
-        .await
-    {
+    let (statement, reply) = client::purchase(shop, play.stage.event.id, "A", key).await;
+    let (point, belief) = match reply {
         Err(_) => (Point::Committed, "no answer came, so I will try again"),
         Ok(reply) => {
             reply.json::<Order>()?;

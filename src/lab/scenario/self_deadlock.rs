@@ -1,6 +1,12 @@
 //! A sale takes the lock, and calls a helper that takes the same lock to be safe.
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::Play,
+    variant::Seller,
+};
 use crate::{
     backends::{LEASE, LockKind::Redis, Server},
     fault::Fault,
@@ -16,10 +22,12 @@ pub static SCENARIO: Scenario = Scenario {
              watchdog keeps the lease alive. A reentrant lock counts its owner's holds, and is \
              free when the count is back at zero.",
     needs: &[Server::Redis],
-    tickets: 1,
-    broken_seller: Seller::Lab(Some(Redis), |sale| Box::pin(lock_twice(sale))),
-    fixed_seller: Seller::Lab(Some(Redis), |sale| Box::pin(lock_and_reenter(sale))),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 1,
+        broken: Seller::Lab(Some(Redis), |sale| Box::pin(lock_twice(sale))),
+        fixed: Seller::Lab(Some(Redis), |sale| Box::pin(lock_and_reenter(sale))),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn lock_twice(sale: &Sale) -> Attempt {

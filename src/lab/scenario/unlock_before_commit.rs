@@ -1,6 +1,12 @@
 //! The lock is inside the transaction, as when a `@Transactional` method locks in its body.
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::Play,
+    variant::Seller,
+};
 use crate::{
     backends::{LEASE, LockKind::Redis, Server},
     strategy::{Attempt, Point, Sale},
@@ -15,10 +21,12 @@ pub static SCENARIO: Scenario = Scenario {
              hands over the old stock. Put the whole transaction inside the lock, never the lock \
              inside the transaction.",
     needs: &[Server::Redis],
-    tickets: 1,
-    broken_seller: Seller::Lab(Some(Redis), |sale| Box::pin(unlock_then_commit(sale))),
-    fixed_seller: Seller::Lab(Some(Redis), |sale| Box::pin(commit_then_unlock(sale))),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 1,
+        broken: Seller::Lab(Some(Redis), |sale| Box::pin(unlock_then_commit(sale))),
+        fixed: Seller::Lab(Some(Redis), |sale| Box::pin(commit_then_unlock(sale))),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn unlock_then_commit(sale: &Sale) -> Attempt {
@@ -45,5 +53,5 @@ async fn story(play: &mut Play) -> anyhow::Result<Finding> {
     play.until(a, Point::Released).await?;
     play.until(b, Point::Read).await?;
     play.finish(&[a, b]).await?;
-    invariant::no_oversell(play).await
+    Ok(invariant::no_oversell(play).await?.caused_by(play.last_step(a, Point::Released)))
 }

@@ -1,6 +1,12 @@
 //! A's release is a plain DEL. By the time that A gets to it, the key is B's.
 
-use super::{Finding, Play, Scenario, Seller, invariant, parts};
+use super::{
+    invariant::{self, Finding},
+    outline::{Scenario, Story},
+    parts,
+    play::Play,
+    variant::Seller,
+};
 use crate::{
     backends::{LockKind::RedisSetnx, Server},
     strategy::{Attempt, Point, Sale},
@@ -14,14 +20,16 @@ pub static SCENARIO: Scenario = Scenario {
     lesson: "Once a lock can expire, the key that you delete may be somebody else's. Store a value \
              that is unique to this acquisition, and delete the key only if it still has it.",
     needs: &[Server::Redis],
-    tickets: 2,
-    broken_seller: Seller::Lab(Some(RedisSetnx), |sale| Box::pin(delete_blindly(sale))),
-    fixed_seller: Seller::Strategy("redis-setnx"),
-    story: |play| Box::pin(story(play)),
+    story: Story::Sale {
+        tickets: 2,
+        broken: Seller::Lab(Some(RedisSetnx), |sale| Box::pin(delete_blindly(sale))),
+        fixed: Seller::Strategy("redis-setnx"),
+        tell: |play| Box::pin(story(play)),
+    },
 };
 
 async fn delete_blindly(sale: &Sale) -> Attempt {
-    let _guard = sale.lock(RedisSetnx, parts::NO_WATCHDOG).await?;
+    parts::set_lock(sale, Some(parts::lease(sale))).await?; // SET name owner NX PX lease
     let attempt = parts::read_and_write(sale, &mut sale.connect().await?).await;
     parts::delete_lock(sale).await?;
     attempt

@@ -1,6 +1,11 @@
 //! The frozen holder again. ZooKeeper has no lease, but a session that falls silent ends the same.
 
-use super::{Scenario, Seller, frozen_holder, invariant, parts};
+use super::{
+    frozen_holder, invariant,
+    outline::{Scenario, Story},
+    parts,
+    variant::Seller,
+};
 use crate::backends::Server;
 
 pub static SCENARIO: Scenario = Scenario {
@@ -11,10 +16,15 @@ pub static SCENARIO: Scenario = Scenario {
     lesson: "ZooKeeper always knows who holds the lock, but a paused holder cannot hear that its \
              session has ended. A better lock server does not replace the fence.",
     needs: &[Server::ZooKeeper],
-    tickets: 1,
-    broken_seller: parts::ZOOKEEPER_LOCK,
-    fixed_seller: Seller::Strategy("zookeeper"),
-    story: |play| {
-        Box::pin(frozen_holder::story(play, "A's session expires, and ZooKeeper deletes its node"))
+    story: Story::Sale {
+        tickets: 1,
+        broken: parts::ZOOKEEPER_LOCK,
+        fixed: Seller::Strategy("zookeeper"),
+        tell: |play| {
+            Box::pin(frozen_holder::story(
+                play,
+                "A's session expires, and ZooKeeper deletes its node",
+            ))
+        },
     },
 };

@@ -20,7 +20,7 @@ use super::{
     assets,
     balancer::Balancer,
     class::Class,
-    draw::{self, Lane},
+    draw::Lane,
     failures::{self, Failures},
     fleet::{Fleet, Health},
     race::{self, Races},

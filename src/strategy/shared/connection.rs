@@ -60,7 +60,7 @@ impl<'a> Connection<'a> {
             let seen =
                 row.columns().iter().zip(values).map(|(column, value)| match column.name() {
                     "remaining" => format!("{value} left"),
-                    "fence" => format!("my token, {value}"),
+                    "fence" => format!("take token {value}"),
                     name => format!("{name} {value}"),
                 });
             let start = if locks { "I hold the row's lock, and see" } else { "I see" };
@@ -172,7 +172,13 @@ impl<'a> Connection<'a> {
         }
         self.set_holding(false);
         if let Some(stepper) = self.stepper {
-            stepper.pause(Point::Rejected, format!("it failed: {fault}")).await;
+            let belief = match fault {
+                Fault::Conflict(why) | Fault::Unexpected(why) => {
+                    format!("Postgres undid it: {why}")
+                }
+                _ => format!("it failed: {fault}"),
+            };
+            stepper.pause(Point::Rejected, belief).await;
         }
         sent
     }

@@ -74,7 +74,7 @@ async fn send(shop: &Shop, stepper: &Stepper, round: &Round) -> Result<Committed
     let commit = round.statement();
     let text = commit.spelled(MANNER);
     let start = text.split_once('(').map_or(&*text, |(start, _)| start);
-    stepper.transcript.push(Sent::new(&format!("{start}(…)"), text.clone()));
+    stepper.transcript.push(Sent::new(&format!("{start}(… {} …)", deeds(round)), text.clone()));
     commit.send(&mut shop.backends.store.stepped.get().await?, MANNER).await
 }
 
@@ -90,19 +90,23 @@ fn hand_out(shop: &Shop, results: Results, lane: Option<&SteppedLane>) {
 
 fn planned(round: &Round) -> String {
     let Some(group) = round.groups.first() else { return "the batch needs the row's lock".into() };
-    let buyer = |pending: &Pending| match &pending.command {
-        Command::Place(request) => request.buyer.to_string(),
-        _ => String::new(),
-    };
-    let sells = group.changes.iter().map(|change| format!("sells to {}", change.order.buyer));
-    let asks =
-        group.asking.iter().map(|pending| format!("will ask Postgres about {}", buyer(pending)));
     let expects = match &group.expected {
         Some(books) => format!("expects {} left", books.event.remaining),
         None => "knows nothing of the event yet".into(),
     };
-    let deeds = sells.chain(asks).collect::<Vec<_>>().join(" and ");
-    format!("in memory, the batch {expects}, so it {deeds}")
+    format!("in memory, the batch {expects}, so it will {}", deeds(round))
+}
+
+/// What the round's statement is for: "sell to A and ask about B".
+fn deeds(round: &Round) -> String {
+    let changes = round.groups.iter().flat_map(|group| &group.changes);
+    let sells = changes.map(|change| format!("sell to {}", change.order.buyer));
+    let asking = round.groups.iter().flat_map(|group| &group.asking);
+    let asks = asking.filter_map(|pending| match &pending.command {
+        Command::Place(request) => Some(format!("ask about {}", request.buyer)),
+        _ => None,
+    });
+    sells.chain(asks).collect::<Vec<_>>().join(" and ")
 }
 
 fn reported(sent: &Result<Committed, Fault>) -> (Point, String) {

@@ -57,6 +57,14 @@ impl Step {
     pub fn new(point: Point, statement: impl Into<String>, belief: impl Into<String>) -> Self {
         Self { point, statement: statement.into(), sql: None, belief: belief.into() }
     }
+
+    /// For a timeline whose line for `wait` has shown the statement already.
+    pub fn after_waiting_at(self, wait: &Self) -> Self {
+        match self.statement.strip_prefix(&wait.statement) {
+            Some(rest) => Self { statement: format!("(the wait ends){rest}"), ..self },
+            None => self,
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -10,6 +10,6 @@ mod timeline;
 pub use charts::Charts;
 pub use lane::Lane;
 pub use lines::{LINE_STYLES, LineChart};
-pub use timeline::{Comparison, Timeline, explained};
+pub use timeline::{Comparison, Timeline};
 
 pub use crate::lab::words::{counted, grouped};

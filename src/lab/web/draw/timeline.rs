@@ -7,8 +7,8 @@ use askama::Template;
 
 use crate::{
     lab::{
+        moment::Moment,
         scenario::{self, Run, Variant},
-        stage::Moment,
     },
     strategy::Point,
 };
@@ -30,7 +30,13 @@ impl<'a> Timeline<'a> {
     fn classes(&self, moment: &Moment) -> String {
         let track = self.actors.iter().position(|name| moment.actor.as_deref() == Some(name));
         let who = track.map_or("servers".into(), |track| format!("actor-{track}"));
-        who + if moment.damage { " damage" } else { "" }
+        who + if moment.damage {
+            " damage"
+        } else if moment.cause {
+            " cause"
+        } else {
+            ""
+        }
     }
 
     /// The classes of an actor's track on both sides of a step.
@@ -49,7 +55,12 @@ impl<'a> Timeline<'a> {
     }
 
     fn label(&self, moment: &Moment) -> &'static str {
-        moment.point.map_or("", label)
+        if moment.action == "ROLLBACK" { "rollback" } else { moment.point.map_or("", label) }
+    }
+
+    /// The full text, unless the line shows all of it already.
+    fn exact_sql(&self, moment: &Moment) -> Option<String> {
+        moment.sql.clone().filter(|sql| sql.replace('\n', " ") != moment.action)
     }
 }
 
@@ -89,17 +100,4 @@ impl<'a> Comparison<'a> {
         let actors: Vec<&str> = run.actors.iter().map(String::as_str).collect();
         Timeline::new(&actors, &run.steps)
     }
-}
-
-/// A scenario's promise, with what it means where its name does not say.
-pub fn explained(invariant: &str) -> String {
-    let meaning = match invariant {
-        "no oversell" => "the orders never have more tickets than exist",
-        "progress" => "while a ticket is left, some buyer gets to buy it",
-        "runs once" => "work that is asked for once is done once",
-        "one holder at a time" => "nobody gets the lock while another still works under it",
-        "the successor's lock survives" => "a former holder cannot free the next holder's lock",
-        _ => return invariant.into(),
-    };
-    format!("{invariant}: {meaning}")
 }

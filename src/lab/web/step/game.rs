@@ -8,7 +8,8 @@ use uuid::Uuid;
 use super::story;
 use crate::{
     lab::{
-        stage::{Actor, Moment, Stage},
+        moment::Moment,
+        stage::{Actor, Stage},
         web::{draw::Timeline, fleet::Instance, trouble::cause},
     },
     strategy::{Point, Safety, Strategy},
@@ -109,7 +110,7 @@ impl Game {
             self.now = last.clone();
             self.moves.push(chosen.letter());
         }
-        story::mark_harm(&mut self.stage, &self.lapses);
+        self.stage.mark_oversell();
         if self.moves.len() >= MAX_MOVES {
             self.halt(format!("A game has at most {MAX_MOVES} moves."));
         }
@@ -143,18 +144,9 @@ impl Game {
         let (step, waiters) = (actor.state.step.clone(), actors.iter());
         let waiters = waiters.filter(|actor| actor.point() == Point::Blocked);
         let line = Moment {
-            actor: Some(actor.name.clone()),
-            point: Some(step.point),
-            action: step.statement,
-            sql: step.sql,
-            belief: step.belief,
-            remaining: event.remaining,
-            sold: event.sold,
-            version: event.version,
-            fence: event.fence,
             holders: vec![UNKNOWN.into()],
             waiters: waiters.map(|actor| actor.name.clone()).collect(),
-            ..self.now.clone()
+            ..self.stage.showing(&event).of_step(actor.name.clone(), step)
         };
         self.stage.moments.push(line);
         self.trouble = Some(format!("The step was taken. Who holds the lock is unknown: {cause}."));

@@ -2,7 +2,7 @@
 //! number. None comes from what the strategy is supposed to do.
 
 use crate::{
-    lab::stage::{Moment, Stage},
+    lab::{moment::Moment, stage::Stage},
     strategy::Point,
 };
 
@@ -57,14 +57,6 @@ pub fn tell(stage: &Stage, lapses: &[Lapse]) -> String {
     }
     said.sort_by_key(|(line, _)| *line);
     said.into_iter().map(|(_, sentence)| sentence).collect::<Vec<_>>().join(" ")
-}
-
-/// Marks the step that oversold.
-pub fn mark_harm(stage: &mut Stage, _lapses: &[Lapse]) {
-    let damage = stage.first_oversell();
-    for (line, moment) in stage.moments.iter_mut().enumerate() {
-        moment.damage = Some(line) == damage;
-    }
 }
 
 fn first_sale(moments: &[Moment], lapses: &[Lapse], line: usize, buyer: &str) -> String {
