@@ -107,7 +107,9 @@ impl<'a> Ranking<'a> {
         let stretches = leaders.chunk_by(|a, b| a.0 == b.0).map(|stretch| {
             let ((names, first, rate), (_, last, _)) = (&stretch[0], &stretch[stretch.len() - 1]);
             match stretch.len() {
-                _ if stops.len() == 1 => format!("{names}, at {} a second", grouped(*rate as i64)),
+                _ if stops.len() == 1 => {
+                    format!("{names}, at {} a second", grouped(rate.round() as i64))
+                }
                 length if length == stops.len() => format!("{names} throughout"),
                 1 => format!("{names} with {}", axis.describe(first)),
                 _ => format!("{names} from {} to {}", axis.value(first), axis.describe(last)),
