@@ -52,7 +52,7 @@ pub async fn create(
     let created = |event: Event| {
         (StatusCode::CREATED, [(LOCATION, path(&event))], Json(event.shown())).into_response()
     };
-    let mut db = app.store().reads.get().await?;
+    let mut db = app.store().sales.get().await?;
     match events::create(&mut db, &event, &new, key.as_deref()).await {
         Ok(Created::Now) => Ok(created(event)),
         Ok(Created::Earlier(event)) => Ok(replayed(created(*event))),

@@ -75,7 +75,7 @@ pub async fn page(db: &mut Db, event_id: Uuid, after: Cursor, limit: i64) -> Res
                          quantity, expires_at, details
                   FROM events e LEFT JOIN boxoffice_feed_page($1, $2, $3, $4) f ON true
                   WHERE e.id = $1";
-    let rows = db.read(select, &[&event_id, &after.version, &after.read, &limit]).await?;
+    let rows = db.read_often(select, &[&event_id, &after.version, &after.read, &limit]).await?;
     let version = rows.first().ok_or(Fault::NoSuchEvent)?.try_get(0)?;
     let mut page = Page { entries: Vec::with_capacity(rows.len()), next: after, version };
     for row in &rows {
