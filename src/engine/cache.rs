@@ -70,6 +70,10 @@ impl Cache {
         self.seat_maps.lock().get(&id).cloned()
     }
 
+    pub(super) fn has_seat_map(&self, id: Uuid) -> bool {
+        self.seat_maps.lock().peek(&id).is_some_and(|map| map.hall.seating.size() > 0)
+    }
+
     pub fn remember(&self, event: Event, seen_at: DateTime<Utc>, hall: Option<Hall>) {
         if let Some(hall) = hall {
             self.remember_seat_map(event.id, SeatMap::of(&event, hall));

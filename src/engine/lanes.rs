@@ -39,7 +39,7 @@ pub struct Engine {
     pub lab: bool,
     pool: Pool,
     queues: Queues,
-    /// All connections but the one that the shared lane is sure of.
+    /// All connections but the two that the shared lane is sure of.
     other_lanes: Semaphore,
     long_waiters: Semaphore,
     batch_sizes: Histogram,
@@ -52,7 +52,7 @@ impl Engine {
             lab,
             pool,
             queues: Queues::default(),
-            other_lanes: Semaphore::new(ENGINE_CONNECTIONS - 1),
+            other_lanes: Semaphore::new(ENGINE_CONNECTIONS - 2),
             long_waiters: Semaphore::new(LONG_WAITERS),
             batch_sizes,
         })
@@ -81,7 +81,7 @@ impl Engine {
     }
 
     async fn work_through(self: Arc<Self>, lane: Lane) {
-        while !self.queues.close_if_empty(lane) {
+        while self.queues.goes_on(lane) {
             // A panic costs its batch, and must not leave the lane without a task.
             AssertUnwindSafe(self.take_turn(lane)).catch_unwind().await.ok();
         }
@@ -92,7 +92,9 @@ impl Engine {
             Lane::Shared => None,
             _ => self.other_lanes.acquire().await.ok(),
         };
-        let (mut batch, now) = (self.queues.next_batch(lane), Instant::now());
+        // Two batches that choose seats at once would choose the same.
+        let mut batch = self.queues.next_batch(lane, |id| !self.cache.has_seat_map(id));
+        let now = Instant::now();
         for late in batch.extract_if(.., |pending| pending.deadline < now) {
             late.answer(Err(Fault::Busy("a turn in a batch")));
         }

@@ -1,5 +1,8 @@
 //! The lanes' queues. There is no timer: a batch is whatever arrived while its lane was busy with the
 //! last one, so a lone command waits for nothing.
+//!
+//! The shared lane starts a second batch once half as many wait as its last one has. Otherwise, with
+//! Postgres far away, most commands would wait out a round trip before their own.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -11,6 +14,7 @@ use crate::domain::Command;
 
 /// Of each of a queue's two lines.
 const MAX_BATCH: usize = 1000;
+const SMALLEST_SECOND: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {
@@ -27,6 +31,21 @@ struct Queue {
     /// Follow-ups and second rounds, which no crowd of new buyers may hold up.
     ahead: VecDeque<Pending>,
     newcomers: VecDeque<Pending>,
+    tasks: usize,
+    /// How many must wait for a second batch to be worth its cost. `None` allows only one at a time.
+    enough_for_second: Option<usize>,
+}
+
+impl Queue {
+    /// Whether one more batch should start, beside this many that are under way.
+    fn is_due(&self, under_way: usize) -> bool {
+        let waiting = self.ahead.len() + self.newcomers.len();
+        match under_way {
+            0 => waiting > 0,
+            1 => self.enough_for_second.is_some_and(|enough| waiting >= enough),
+            _ => false,
+        }
+    }
 }
 
 /// A lane has an entry exactly while a task works through it. Admission bounds the lengths.
@@ -34,42 +53,45 @@ struct Queue {
 pub struct Queues(Mutex<HashMap<Lane, Queue>>);
 
 impl Queues {
-    /// Returns the lane that the command went to, if that needs a task now.
+    /// Returns the lane that the command went to, if that needs another task now.
     pub fn push(&self, lane: Lane, pending: Pending) -> Option<Lane> {
         let mut queues = self.0.lock();
         // Two lanes on one event would only wait for each other.
         let own = Lane::Own(pending.event_id);
         let lane = if lane == Lane::Shared && queues.contains_key(&own) { own } else { lane };
 
-        let mut is_new = false;
-        let queue = queues.entry(lane).or_insert_with(|| {
-            is_new = true;
-            Queue::default()
-        });
+        let queue = queues.entry(lane).or_default();
         match (&pending.command, pending.rounds) {
             (Command::Place(_), 0) => queue.newcomers.push_back(pending),
             _ => queue.ahead.push_back(pending),
         }
-        is_new.then_some(lane)
+        let is_due = queue.is_due(queue.tasks);
+        queue.tasks += usize::from(is_due);
+        is_due.then_some(lane)
     }
 
-    /// True if the lane's queue is empty. Its task must end then.
-    pub fn close_if_empty(&self, lane: Lane) -> bool {
+    /// Whether the calling task should take another batch. If not, it must end.
+    pub fn goes_on(&self, lane: Lane) -> bool {
         let mut queues = self.0.lock();
-        let queue = queues.get(&lane);
-        let is_empty = queue.is_none_or(|it| it.ahead.is_empty() && it.newcomers.is_empty());
-        if is_empty {
+        let Some(queue) = queues.get_mut(&lane) else { return false };
+        let goes_on = queue.is_due(queue.tasks - 1);
+        queue.tasks -= usize::from(!goes_on);
+        if queue.tasks == 0 {
             queues.remove(&lane);
         }
-        is_empty
+        goes_on
     }
 
-    pub fn next_batch(&self, lane: Lane) -> Vec<Pending> {
-        let mut queues = self.0.lock();
-        let lines = queues.get_mut(&lane).map(|queue| [&mut queue.ahead, &mut queue.newcomers]);
-        let mut batch = Vec::new();
-        for line in lines.into_iter().flatten() {
-            batch.extend(line.drain(..line.len().min(MAX_BATCH)));
+    /// `may_overlap` says of an event whether two of its batches can be under way at once.
+    pub fn next_batch(&self, lane: Lane, may_overlap: impl Fn(Uuid) -> bool) -> Vec<Pending> {
+        let (mut queues, mut batch) = (self.0.lock(), Vec::new());
+        if let Some(queue) = queues.get_mut(&lane) {
+            for line in [&mut queue.ahead, &mut queue.newcomers] {
+                batch.extend(line.drain(..line.len().min(MAX_BATCH)));
+            }
+            let mut runs = batch.chunk_by(|a, b| a.event_id == b.event_id);
+            let overlaps = lane == Lane::Shared && runs.all(|run| may_overlap(run[0].event_id));
+            queue.enough_for_second = overlaps.then(|| (batch.len() / 2).max(SMALLEST_SECOND));
         }
         batch
     }
