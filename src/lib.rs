@@ -7,20 +7,16 @@
 //! Imports run one way, and the service never imports the lab:
 //!
 //! ```text
-//! cli -> lab -> service -> http -> jobs -> strategy -> engine, lock -> store -> domain
+//! cli -> lab -> http -> jobs -> strategy -> shop -> engine, lock -> store -> domain
 //! ```
 
-pub mod backends;
-mod by_name;
 pub mod cli;
 pub mod domain;
 pub mod engine;
-pub mod fault;
 pub mod http;
 pub mod jobs;
 pub mod lab;
 pub mod lock;
-pub mod metrics;
-pub mod service;
+pub mod shop;
 pub mod store;
 pub mod strategy;

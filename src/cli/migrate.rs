@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::output::Output;
 use crate::{
-    backends::{Addresses, Server},
+    shop::{Addresses, Server},
     store,
 };
 

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::{exit_code, output::Output, report::Report};
-use crate::backends::Server;
 use crate::lab::{
     cluster::{self, Cluster, Plan},
     scenario::{self, Run, Scenario, Variant},
     table::table,
     timeline::{draw, paragraph},
 };
+use crate::shop::Server;
 
 #[derive(clap::Args)]
 pub struct Args {

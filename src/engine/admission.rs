@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use uuid::Uuid;
 
-use crate::fault::Fault;
+use crate::domain::Fault;
 
 /// Those who have an order wait apart from the crowd that wants one.
 #[derive(Clone, Copy)]

@@ -19,8 +19,7 @@ use super::{
     round::Round,
 };
 use crate::{
-    domain::Command,
-    fault::Fault,
+    domain::{Command, Fault},
     store::{ENGINE_CONNECTIONS, Pool, commit::Manner},
 };
 

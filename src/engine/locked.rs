@@ -13,8 +13,7 @@ use super::{
     pending::{Pending, Results},
 };
 use crate::{
-    domain::{Action, Answer, Applied, Books, Change, Command, Expectation, Write, apply},
-    fault::Fault,
+    domain::{Action, Answer, Applied, Books, Change, Command, Expectation, Fault, Write, apply},
     store::{
         Db, Pool,
         books::{self, Asks},

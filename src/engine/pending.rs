@@ -4,10 +4,7 @@ use chrono::{DateTime, Utc};
 use tokio::{sync::oneshot, time::Instant};
 use uuid::Uuid;
 
-use crate::{
-    domain::{Answer, Books, BuyerId, Command, Order},
-    fault::Fault,
-};
+use crate::domain::{Answer, Books, BuyerId, Command, Fault, Order};
 
 /// Under the lock nothing should conflict, so more would be a fault that does not pass.
 const MAX_CONFLICTS: u32 = 3;

@@ -19,10 +19,9 @@ use super::{
 };
 use crate::{
     domain::{
-        Action, Answer, Applied, Books, BuyerId, Change, Command, Expectation, Kind, Status, Write,
-        answer_without_writing, apply,
+        Action, Answer, Applied, Books, BuyerId, Change, Command, Expectation, Fault, Kind, Status,
+        Write, answer_without_writing, apply,
     },
-    fault::Fault,
     store::{
         books::Found,
         commit::{Commit, Committed},

@@ -21,9 +21,8 @@ use super::{
     extract::{Ids, NoBody},
 };
 use crate::{
-    domain::Count,
+    domain::{Count, Fault},
     engine::Watchers,
-    fault::Fault,
     store::{
         Pool,
         feed::{self, Cursor, Entry},

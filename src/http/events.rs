@@ -15,8 +15,7 @@ use super::{
     page::PageParams,
 };
 use crate::{
-    domain::{Answer, Audit, Command, Event, EventChange, NewEvent, Refusal},
-    fault::Fault,
+    domain::{Answer, Audit, Command, Event, EventChange, Fault, NewEvent, Refusal},
     store::{
         self,
         events::{self, Created},

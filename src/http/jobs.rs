@@ -12,8 +12,7 @@ use super::{
     extract::{Ids, NoInput, NoParams},
 };
 use crate::{
-    domain::Text,
-    fault::Fault,
+    domain::{Fault, Text},
     jobs::Job,
     store::{Db, jobs},
 };

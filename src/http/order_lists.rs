@@ -19,8 +19,7 @@ use super::{
     page::PageParams,
 };
 use crate::{
-    domain::{Count, Order, Refusal, Status, Text},
-    fault::Fault,
+    domain::{Count, Fault, Order, Refusal, Status, Text},
     store::{
         events,
         orders::{self, Filter},

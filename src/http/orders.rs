@@ -18,10 +18,7 @@ use super::{
     extract::{IdempotencyKey, Ids, replayed},
     json::json,
 };
-use crate::{
-    domain::{Answer, Goods, Kind, NewItem, Order, Quantity, Request, Text},
-    fault::Fault,
-};
+use crate::domain::{Answer, Fault, Goods, Kind, NewItem, Order, Quantity, Request, Text};
 
 const STRATEGY: HeaderName = HeaderName::from_static("x-strategy");
 const INSTANCE: HeaderName = HeaderName::from_static("x-instance");

@@ -14,9 +14,8 @@ use uuid::Uuid;
 
 use super::json::json;
 use crate::{
-    domain::{Answer, Refusal},
+    domain::{Answer, Fault, Refusal},
     engine::Reply,
-    fault::Fault,
 };
 
 pub const MEDIA_TYPE: &str = "application/problem+json";

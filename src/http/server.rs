@@ -25,7 +25,7 @@ use tower::Service;
 use uuid::Uuid;
 
 use super::{Problem, Tokens, access};
-use crate::fault::Fault;
+use crate::domain::Fault;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_HEAD: usize = 16 * 1024;

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::{Problem, Shared, access::Admin, extract::NoInput};
 use crate::{
-    fault::Fault,
+    domain::Fault,
     strategy::{self, Safety},
 };
 

@@ -20,10 +20,9 @@ use super::{
     extract::{Ids, NoInput, NoParams},
 };
 use crate::{
-    backends::LockKind,
-    domain::{Answer, Goods, Kind, Request, Text},
+    domain::{Answer, Fault, Goods, Kind, Request, Text},
     engine::Reply,
-    fault::Fault,
+    shop::LockKind,
     store::events,
     strategy::{self, Point, Progress, Sale, Sales, SellFn, Step, Stepper, lock_name},
 };

@@ -6,10 +6,9 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
-    domain::{Action, Answer, Command, Status},
-    fault::Fault,
+    domain::{Action, Answer, Command, Fault, Status},
+    shop::Shop,
     store::orders,
-    strategy::Shop,
 };
 
 /// Holds at a time: few enough that the sales in the same batches hardly notice.

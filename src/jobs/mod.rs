@@ -17,11 +17,10 @@ use tokio_util::sync::CancellationToken;
 pub use schedule::{Schedule, a_cron};
 
 use crate::{
-    backends::{LEASE, LOCK_TIMEOUT},
-    fault::Fault,
+    domain::Fault,
     lock::Locks,
+    shop::{LEASE, LOCK_TIMEOUT, Shop},
     store::{Db, jobs},
-    strategy::Shop,
 };
 
 /// How soon to look again at a job that is paused, is pinned elsewhere, or could not be scheduled.

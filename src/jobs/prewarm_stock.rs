@@ -6,11 +6,7 @@
 use futures_util::future::try_join_all;
 use uuid::Uuid;
 
-use crate::{
-    fault::Fault,
-    store::events,
-    strategy::{Shop, redis_gate},
-};
+use crate::{domain::Fault, shop::Shop, store::events, strategy::redis_gate};
 
 const PAGE: i64 = 500;
 

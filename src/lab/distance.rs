@@ -16,7 +16,7 @@ use super::{
     api::Api,
     cluster::{Cluster, Plan, Process},
 };
-use crate::backends::Addresses;
+use crate::shop::Addresses;
 
 /// Its relays accept connections until it is dropped.
 pub struct Distance {

@@ -15,9 +15,9 @@ use super::{
     moment::{Figure, Moment, last_step, mark_harm, stock},
 };
 use crate::{
-    backends::LockKind,
     domain::Event,
     http::stepping::{BuyerState, Holder, NewBuyer},
+    shop::LockKind,
     store::Pool,
     strategy::{Point, Step},
 };

@@ -3,7 +3,7 @@
 use uuid::Uuid;
 
 use super::{connection::Db, json::parsed};
-use crate::{domain::Audit, fault::Fault};
+use crate::domain::{Audit, Fault};
 
 /// One statement, and so one snapshot, even in the middle of a sale.
 const COUNT: &str = "

@@ -12,10 +12,7 @@ use super::{
     json::parsed,
     param::Params,
 };
-use crate::{
-    domain::{Action, Books, BuyerId, Command, Event, Order},
-    fault::Fault,
-};
+use crate::domain::{Action, Books, BuyerId, Command, Event, Fault, Order};
 
 /// What some commands need to know.
 #[derive(Default)]

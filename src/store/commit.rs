@@ -14,10 +14,7 @@ use super::{
     json::parsed_if_any,
     param::{Jsonb, Param, spelled},
 };
-use crate::{
-    domain::{Change, Expectation, Window, buyers_ids},
-    fault::Fault,
-};
+use crate::domain::{Change, Expectation, Fault, Window, buyers_ids};
 
 const COMMIT: &str = "\
 SELECT at, landed, busy, books FROM boxoffice_commit(

@@ -16,7 +16,7 @@ use super::{
     link::{Connector, Link},
     param::Params,
 };
-use crate::fault::Fault;
+use crate::domain::Fault;
 
 /// How long the server has to act on a cancel request.
 const VERDICT_TIMEOUT: Duration = Duration::from_millis(500);

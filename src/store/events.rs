@@ -8,10 +8,7 @@ use super::{
     json::all_parsed,
     param::{Jsonb, Param},
 };
-use crate::{
-    domain::{Event, NewEvent, Types},
-    fault::Fault,
-};
+use crate::domain::{Event, Fault, NewEvent, Types};
 
 pub enum Created {
     Now,

@@ -5,7 +5,7 @@ use tokio_postgres::{
     error::{DbError, Severity},
 };
 
-use crate::fault::Fault;
+use crate::domain::Fault;
 
 pub(super) enum Failure {
     /// The server undid the statement, and the connection is as good as before.

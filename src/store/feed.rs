@@ -9,10 +9,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{connection::Db, details::Details, json::parsed_if_any};
-use crate::{
-    domain::{ChangeKind, Order},
-    fault::Fault,
-};
+use crate::domain::{ChangeKind, Fault, Order};
 
 /// A place in the feed: a commit, and how many of its changes have been read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -7,10 +7,7 @@ use tokio_postgres::Row;
 use uuid::Uuid;
 
 use super::{connection::Db, details::Details, json::parsed_if_any};
-use crate::{
-    domain::{self, Event, Hall, SeatState, Seating, Status},
-    fault::Fault,
-};
+use crate::domain::{self, Event, Fault, Hall, SeatState, Seating, Status};
 
 /// A hall, and the state of its event that it shows.
 #[derive(Clone)]

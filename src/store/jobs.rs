@@ -8,7 +8,7 @@ use tokio_postgres::Row;
 use utoipa::ToSchema;
 
 use super::connection::Db;
-use crate::fault::Fault;
+use crate::domain::Fault;
 
 /// How many runs of each job are remembered.
 pub const HISTORY: i64 = 100;

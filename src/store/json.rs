@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use tokio_postgres::{Row, types::Json};
 
-use crate::fault::Fault;
+use crate::domain::Fault;
 
 pub fn parsed<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Fault> {
     Ok(row.try_get::<_, Json<T>>(column)?.0)

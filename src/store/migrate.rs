@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use tokio::time::{Instant, sleep};
 
 use super::{connection::Db, pool::Pool};
-use crate::fault::Fault;
+use crate::domain::Fault;
 
 macro_rules! files {
     ($($name:literal,)*) => {

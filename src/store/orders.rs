@@ -6,10 +6,7 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use super::{connection::Db, json::all_parsed};
-use crate::{
-    domain::{Order, Status, buyers_ids, order_id},
-    fault::Fault,
-};
+use crate::domain::{Fault, Order, Status, buyers_ids, order_id};
 
 #[derive(Clone, Default)]
 pub struct Filter {

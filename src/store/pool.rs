@@ -10,7 +10,7 @@ use super::{
     connection::{Db, Patience},
     link::Connector,
 };
-use crate::fault::Fault;
+use crate::domain::Fault;
 
 const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(5);
 

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use uuid::Uuid;
 
 use super::{connection::Db, orders};
-use crate::{
-    domain::{Books, Change, Status},
-    fault::Fault,
-};
+use crate::domain::{Books, Change, Fault, Status};
 
 const ORDERS_PER_READ: usize = 2000;
 

@@ -14,15 +14,12 @@ use uuid::Uuid;
 
 use super::{
     registry::{DEFAULT, Strategy, find},
-    shared::{
-        sale::{Attempt, Outcome, Sale, SellFn},
-        shop::Shop,
-    },
+    shared::sale::{Attempt, Outcome, Sale, SellFn},
 };
 use crate::{
-    domain::{Action, Answer, Command, Kind, Request},
+    domain::{Action, Answer, Command, Fault, Kind, Request},
     engine::{Admission, PerEvent, Reply, Room},
-    fault::Fault,
+    shop::Shop,
 };
 
 pub struct Limits {

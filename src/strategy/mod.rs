@@ -30,6 +30,5 @@ pub use registry::{ALL, DEFAULT, Safety, Strategy, find};
 pub use shared::{
     connection::Connection,
     sale::{Attempt, Outcome, Sale, SellFn, lock_name},
-    shop::Shop,
     stepper::{Point, Progress, Step, Stepper},
 };

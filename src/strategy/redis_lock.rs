@@ -12,7 +12,7 @@
 //! Choose it when the lock must cover more than one database, or be shared with Redisson.
 
 use super::{Attempt, Outcome::*, Sale};
-use crate::backends::{LEASE, LockKind};
+use crate::shop::{LEASE, LockKind};
 
 const CLAIM: &str = "UPDATE events SET fence = fence + 1 WHERE id = $1 RETURNING remaining, fence";
 const TAKE: &str = "UPDATE events SET remaining = remaining - $2 WHERE id = $1 AND fence = $3";

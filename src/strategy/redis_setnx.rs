@@ -12,8 +12,8 @@
 
 use super::{Attempt, Outcome::*, Sale};
 use crate::{
-    backends::{LOCK_TIMEOUT, LockKind},
     lock::Lease,
+    shop::{LOCK_TIMEOUT, LockKind},
 };
 
 pub async fn sell(sale: &Sale) -> Attempt {

@@ -8,10 +8,9 @@ use super::{
     redis_setnx, redlock, row_lock, serializable, shared::sale::SellFn, zookeeper,
 };
 use crate::{
-    backends::{LockKind, Server},
-    by_name,
-    domain::ENGINE,
+    domain::{ENGINE, by_name},
     lock::source::Source,
+    shop::{LockKind, Server},
 };
 
 pub struct Strategy {

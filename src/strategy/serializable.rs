@@ -9,7 +9,7 @@
 //! COMMIT too, can fail with a conflict, so the retry goes around the whole transaction.
 
 use super::{Attempt, Connection, Outcome::*, Sale};
-use crate::fault::Fault;
+use crate::domain::Fault;
 
 pub async fn sell(sale: &Sale) -> Attempt {
     let mut db = sale.connect().await?;

@@ -9,7 +9,7 @@
 //! holder's session expires without its knowing, so it still needs the fence.
 
 use super::{Attempt, Outcome::*, Sale};
-use crate::backends::{LEASE, LockKind};
+use crate::shop::{LEASE, LockKind};
 
 const CLAIM: &str = "UPDATE events SET fence = fence + 1 WHERE id = $1 RETURNING remaining, fence";
 const TAKE: &str = "UPDATE events SET remaining = remaining - $2 WHERE id = $1 AND fence = $3";

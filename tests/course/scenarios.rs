@@ -1,11 +1,11 @@
 use std::sync::{Arc, LazyLock};
 
 use boxoffice::{
-    backends::Server,
     lab::{
         cluster::{Cluster, Plan},
         scenario::{self, Variant},
     },
+    shop::Server,
 };
 use serde_json::{Value, json};
 

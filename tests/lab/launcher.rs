@@ -3,10 +3,10 @@
 use std::{fs, os::unix::fs::symlink, process::Stdio, time::Duration};
 
 use boxoffice::{
-    backends::Server,
     domain::{Event, Order},
     lab::cluster::{Cluster, Plan, Signal},
     lock::RedisLink,
+    shop::Server,
 };
 use nix::{sys::signal::kill, unistd::Pid};
 use serde_json::json;

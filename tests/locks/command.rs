@@ -1,8 +1,8 @@
 //! `boxoffice lock`, as a script would use it.
 
 use boxoffice::{
-    backends::LockKind,
     lab::{cluster::Signal::*, proxy::Network},
+    shop::LockKind,
 };
 
 use crate::{support::*, zookeeper::queue};

@@ -3,9 +3,9 @@
 use std::{cell::Cell, time::Duration};
 
 use boxoffice::{
-    backends::LockKind,
     lab::proxy::Network,
     lock::{Attempt, Claim, Lease, Release},
+    shop::LockKind,
 };
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use boxoffice::{
-    backends::LockKind::{self, *},
     lab::{cluster::Process, proxy::Network},
     lock::{Attempt, Claim, Lease, Locks, Release},
+    shop::LockKind::{self, *},
 };
 use chrono::Utc;
 use tokio::time::sleep;

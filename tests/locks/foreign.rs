@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use boxoffice::{backends::LockKind, lock::Release};
+use boxoffice::{lock::Release, shop::LockKind};
 
 use crate::{support::*, zookeeper::queue};
 

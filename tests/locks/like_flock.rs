@@ -1,6 +1,6 @@
 //! What a command and its caller notice of flock(1), they notice of `boxoffice lock`.
 
-use boxoffice::backends::LockKind;
+use boxoffice::shop::LockKind;
 
 use crate::support::*;
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use boxoffice::{
-    backends::LockKind,
     lab::{cluster::Signal::*, proxy::Network},
     lock::Claim,
+    shop::LockKind,
 };
 use tokio::time::sleep;
 use zookeeper_client::Client;

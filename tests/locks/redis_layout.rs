@@ -3,8 +3,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use boxoffice::{
-    backends::LockKind,
     lock::{Lease, RedisLink},
+    shop::LockKind,
 };
 use futures_util::StreamExt;
 use redis::{FromRedisValue, cmd};

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use boxoffice::{
-    backends::LockKind,
     lab::{
         cluster::{Process, Signal},
         proxy::{Network, Proxy},
     },
     lock::{self, Attempt, Claim, Lease, Locks, RedisLink, Release},
+    shop::LockKind,
 };
 use futures_util::future::try_join_all;
 use redis::cmd;

@@ -1,6 +1,6 @@
 //! `boxoffice lock` in a real terminal, which `script` provides.
 
-use boxoffice::backends::LockKind;
+use boxoffice::shop::LockKind;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,

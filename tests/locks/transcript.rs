@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use boxoffice::{
-    backends::LockKind::{self, *},
     lock::{Claim, Lease, RedisLink, Transcript},
+    shop::LockKind::{self, *},
 };
 use tokio::time::sleep;
 

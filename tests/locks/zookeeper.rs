@@ -1,9 +1,9 @@
 //! ZooKeeper's queue: its order, its shared locks, and lost connections.
 
 use boxoffice::{
-    backends::LockKind,
     lab::proxy::Network,
     lock::{Guard, Release},
+    shop::LockKind,
 };
 use tokio::task::JoinHandle;
 use zookeeper_client::{Acls, Client, CreateMode};

@@ -1,8 +1,8 @@
 use boxoffice::{
-    backends::Server,
     domain::Event,
     http::Page,
     lab::cluster::{Cluster, Plan, Signal},
+    shop::Server,
     strategy,
 };
 use fantoccini::key::Key;

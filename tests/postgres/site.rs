@@ -3,11 +3,11 @@
 use std::process::Output;
 
 use boxoffice::{
-    backends::Addresses,
     lab::{
         api::Api,
         cluster::{Cluster, Process},
     },
+    shop::Addresses,
 };
 use tokio::process::Command;
 use tokio_postgres::{Client, types::FromSqlOwned};

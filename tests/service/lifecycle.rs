@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use boxoffice::{backends::LockKind, domain::Order, lab::cluster::Signal};
+use boxoffice::{domain::Order, lab::cluster::Signal, shop::LockKind};
 use futures_util::future::join_all;
 use tokio::net::TcpStream;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use boxoffice::{backends::LockKind, lab::cluster::Cluster};
+use boxoffice::{lab::cluster::Cluster, shop::LockKind};
 use futures_util::future::join_all;
 use hyper::Method;
 use tokio::{

@@ -1,7 +1,6 @@
 //! Servers that die or fall silent. The answer is a 503, never `sold_out`, and selling resumes.
 
 use boxoffice::{
-    backends::{Addresses, Server},
     domain::Verdict,
     lab::{
         api::Api,
@@ -9,6 +8,7 @@ use boxoffice::{
         load::Profile,
         proxy::{Network, Proxy},
     },
+    shop::{Addresses, Server},
     strategy::Strategy,
 };
 use futures_util::future::join_all;

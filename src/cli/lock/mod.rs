@@ -11,10 +11,10 @@ use anyhow::Context;
 use clap::builder::BoolishValueParser;
 
 use crate::{
-    backends::{Addresses, LockKind},
+    cli::serve::a_wait,
     domain::Text,
     lock::{self, Claim, Lease, Locks},
-    service::a_wait,
+    shop::{Addresses, LockKind},
 };
 use holding::{NOT_HAD, run_and_release, say};
 use signals::Signals;

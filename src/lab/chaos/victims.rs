@@ -15,11 +15,11 @@ use super::{
     replication::Replication,
 };
 use crate::{
-    backends::Addresses,
     lab::{
         cluster::{Cluster, Plan, Process},
         proxy::Proxy,
     },
+    shop::Addresses,
 };
 
 /// How many faults of each kind took effect.

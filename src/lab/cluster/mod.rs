@@ -26,7 +26,7 @@ pub use programs::{missing, postgres_program};
 pub use user_command::{ProcessGroup, UserCommand};
 
 use super::api::Api;
-use crate::backends::{Addresses, Server};
+use crate::shop::{Addresses, Server};
 
 pub const REDLOCK_SERVERS: usize = 5;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{backends::Server, http::Tokens, strategy::Strategy};
+use crate::{http::Tokens, shop::Server, strategy::Strategy};
 
 #[derive(Clone)]
 pub struct Plan {

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Context;
 
-use crate::backends::Server;
+use crate::shop::Server;
 
 /// Debian, Red Hat and Homebrew keep Postgres off the PATH, in folders named by version.
 const POSTGRES_HOMES: [(&str, &str); 4] = [

@@ -13,9 +13,9 @@ use super::{
     programs,
 };
 use crate::{
-    backends::{Addresses, Server},
     lab::api::Api,
     lock::RedisLink,
+    shop::{Addresses, Server},
 };
 
 impl Process {

@@ -24,7 +24,7 @@ use serde::Serialize;
 pub use routes::Routes;
 pub use story::{Line, draw};
 
-use crate::by_name;
+use crate::domain::by_name;
 use candidate::Candidate;
 use cause::{Failure, Finding};
 use checks::{alone, collide, crash, rehearse::rehearse, retry, stall};

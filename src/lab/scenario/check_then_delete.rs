@@ -10,7 +10,7 @@ use super::{
     variant::{Seller, Variant},
 };
 use crate::{
-    backends::{LockKind::RedisSetnx, Server},
+    shop::{LockKind::RedisSetnx, Server},
     strategy::{Attempt, Point, Sale},
 };
 

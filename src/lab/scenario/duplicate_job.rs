@@ -10,8 +10,8 @@ use super::{
     variant::Seller,
 };
 use crate::{
-    backends::{LEASE, LockKind::Postgres},
     lab::moment::Figure,
+    shop::{LEASE, LockKind::Postgres},
     store::events,
     strategy::{Attempt, Point, Sale},
 };

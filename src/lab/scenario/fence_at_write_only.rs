@@ -11,8 +11,8 @@ use super::{
     variant::Seller,
 };
 use crate::{
-    backends::{LEASE, LockKind::Redis, Server},
     lab::moment::stock_and_fence,
+    shop::{LEASE, LockKind::Redis, Server},
     strategy::{Attempt, Outcome::*, Point, Sale},
 };
 

@@ -10,7 +10,7 @@ use super::{
     variant::Seller,
 };
 use crate::{
-    backends::{LockKind::Redis, Server},
+    shop::{LockKind::Redis, Server},
     strategy::Point,
 };
 

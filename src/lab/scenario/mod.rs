@@ -52,7 +52,7 @@ use super::{
     cluster::Cluster,
     moment::{Moment, mark_harm},
 };
-use crate::{by_name, strategy::SellFn};
+use crate::{domain::by_name, strategy::SellFn};
 
 /// In the order of the course.
 pub static ALL: &[&Scenario] = &[

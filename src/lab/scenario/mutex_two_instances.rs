@@ -7,7 +7,7 @@ use super::{
     play::Play,
     variant::Seller,
 };
-use crate::{backends::Server, strategy::Point};
+use crate::{shop::Server, strategy::Point};
 
 pub static SCENARIO: Scenario = Scenario {
     name: "mutex-two-instances",

@@ -9,8 +9,8 @@ use super::{
     variant::{Seller, Variant},
 };
 use crate::{
-    backends::Server,
     lab::{cluster::Plan, moment::Moment},
+    shop::Server,
 };
 
 pub struct Scenario {

@@ -6,10 +6,10 @@ use redis::cmd;
 
 use super::variant::Seller;
 use crate::{
-    backends::{LEASE, LOCK_TIMEOUT, LockKind},
-    fault::Fault,
+    domain::Fault,
     lab::stage::LONG_LEASE,
     lock::{Claim, Lease},
+    shop::{LEASE, LOCK_TIMEOUT, LockKind},
     strategy::{Attempt, Connection, Outcome::*, Sale, lock_name},
 };
 

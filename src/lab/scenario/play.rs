@@ -8,7 +8,6 @@ use tokio::time::{Instant, sleep};
 
 use super::variant::{Seller, Variant};
 use crate::{
-    backends::{Addresses, LockKind, Server},
     lab::{
         api::Api,
         cluster::{Cluster, Plan, Process, REDLOCK_SERVERS, Signal},
@@ -16,9 +15,9 @@ use crate::{
         stage::{LONG_LEASE, MAX_STEPS, Stage},
     },
     lock::RedisLink,
+    shop::{Addresses, LockKind, Server},
     store::{Patience, Pool},
-    strategy::Point,
-    strategy::{self, lock_name},
+    strategy::{self, Point, lock_name},
 };
 
 /// For the one actor whose lease is to run out. All others get [`LONG_LEASE`].

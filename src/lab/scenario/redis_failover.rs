@@ -11,12 +11,12 @@ use super::{
     play::{Play, wait_until},
 };
 use crate::{
-    backends::Server,
     lab::{
         cluster::Process,
         proxy::{Network, Proxy},
     },
     lock::RedisLink,
+    shop::Server,
     strategy::Point,
 };
 

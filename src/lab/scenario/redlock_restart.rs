@@ -7,7 +7,7 @@ use super::{
     play::Play,
     variant::Seller,
 };
-use crate::{backends::Server, lab::moment::stock_and_fence, strategy::Point};
+use crate::{lab::moment::stock_and_fence, shop::Server, strategy::Point};
 
 pub static SCENARIO: Scenario = Scenario {
     name: "redlock-restart",

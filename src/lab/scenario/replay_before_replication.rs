@@ -13,7 +13,6 @@ use super::{
     variant::Variant,
 };
 use crate::{
-    backends::Addresses,
     domain::Order,
     lab::{
         api::Api,
@@ -23,6 +22,7 @@ use crate::{
         words::counted,
     },
     lock::Sent,
+    shop::Addresses,
     store::connect,
     strategy::{Point, Step},
 };

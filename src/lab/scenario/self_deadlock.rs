@@ -8,8 +8,8 @@ use super::{
     variant::Seller,
 };
 use crate::{
-    backends::{LEASE, LockKind::Redis, Server},
-    fault::Fault,
+    domain::Fault,
+    shop::{LEASE, LockKind::Redis, Server},
     strategy::{Attempt, Point, Sale},
 };
 

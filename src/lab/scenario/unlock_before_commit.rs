@@ -8,7 +8,7 @@ use super::{
     variant::Seller,
 };
 use crate::{
-    backends::{LEASE, LockKind::Redis, Server},
+    shop::{LEASE, LockKind::Redis, Server},
     strategy::{Attempt, Point, Sale},
 };
 

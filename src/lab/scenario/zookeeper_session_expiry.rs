@@ -6,7 +6,7 @@ use super::{
     parts,
     variant::Seller,
 };
-use crate::backends::Server;
+use crate::shop::Server;
 
 pub static SCENARIO: Scenario = Scenario {
     name: "zookeeper-session-expiry",

@@ -19,7 +19,7 @@ use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use super::fleet::Fleet;
-use crate::{fault::Fault, http::Problem, lab::api::Reply};
+use crate::{domain::Fault, http::Problem, lab::api::Reply};
 
 pub struct Balancer {
     fleet: Arc<Fleet>,

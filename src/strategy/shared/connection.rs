@@ -8,8 +8,7 @@ use tokio::time::Instant;
 
 use super::stepper::{Point, Stepper};
 use crate::{
-    domain::{Event, Kind, Order, Request, Status, new_order},
-    fault::Fault,
+    domain::{Event, Fault, Kind, Order, Request, Status, new_order},
     lock::Sent,
     store::{Db, Param, Params, Row, spelled},
 };

@@ -2,6 +2,5 @@
 
 pub mod connection;
 pub mod sale;
-pub mod shop;
 pub mod stepped_batch;
 pub mod stepper;

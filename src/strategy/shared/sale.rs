@@ -17,16 +17,14 @@ use uuid::Uuid;
 
 use super::{
     connection::Connection,
-    shop::Shop,
     stepped_batch,
     stepper::{Point, Stepper},
 };
 use crate::{
-    backends::LockKind,
-    domain::{Answer, Command, Order, Request},
+    domain::{Answer, Command, Fault, Order, Request},
     engine::{Known, Reply},
-    fault::Fault,
     lock::{Claim, Guard, Lease, Release, Sent, Transcript},
+    shop::{LockKind, Shop},
 };
 
 pub enum Outcome {

@@ -6,15 +6,12 @@ use std::{sync::LazyLock, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::oneshot::error::TryRecvError, time::Instant};
 
-use super::{
-    shop::Shop,
-    stepper::{Point, Stepper},
-};
+use super::stepper::{Point, Stepper};
 use crate::{
-    domain::{Command, ENGINE, Request},
+    domain::{Command, ENGINE, Fault, Request},
     engine::{Next, Pending, PerEvent, Reply, Results, Round},
-    fault::Fault,
     lock::Sent,
+    shop::Shop,
     store::commit::{Committed, Manner},
 };
 

@@ -9,11 +9,11 @@ mod schedule;
 use std::sync::Arc;
 
 use boxoffice::{
-    backends::Addresses,
     lab::{
         api::Api,
         cluster::{Cluster, Plan, Process},
     },
+    shop::Addresses,
     store::{self, jobs::Run},
 };
 use chrono::{DateTime, TimeDelta, Utc};

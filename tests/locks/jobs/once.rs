@@ -1,9 +1,9 @@
 //! Each tick runs once, whatever the lock, the clocks and the deaths.
 
 use boxoffice::{
-    backends::{LOCK_TIMEOUT, LockKind},
     jobs::lock_name,
     lab::cluster::Signal,
+    shop::{LOCK_TIMEOUT, LockKind},
 };
 use chrono::{DateTime, TimeDelta};
 use hyper::Method;

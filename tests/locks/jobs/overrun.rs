@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use boxoffice::{
-    backends::{Backends, LOCK_TIMEOUT},
     jobs::{Job, Schedule, Scheduler},
     lock::Locks,
+    shop::{Backends, LOCK_TIMEOUT, Shop},
     store::jobs::{self, Run},
-    strategy::Shop,
 };
 use chrono::DateTime;
 use tokio::{task::JoinSet, time::sleep};

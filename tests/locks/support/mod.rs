@@ -9,9 +9,9 @@ use std::{
 };
 
 use boxoffice::{
-    backends::Server,
     lab::cluster::{Cluster, Plan},
     lock::{Guard, Lease, Locks},
+    shop::Server,
 };
 use tokio::{
     sync::Mutex,

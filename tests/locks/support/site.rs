@@ -3,12 +3,12 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use boxoffice::{
-    backends::{Addresses, LockKind, Server},
     lab::{
         cluster::{Cluster, Process},
         proxy::{Network, Proxy},
     },
     lock::{Guard, Lease, Locks},
+    shop::{Addresses, LockKind, Server},
 };
 use clap::ValueEnum;
 use futures_util::{FutureExt, future::join_all};

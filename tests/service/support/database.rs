@@ -1,8 +1,7 @@
 //! Reaching into Postgres behind the service's back.
 
 use boxoffice::{
-    domain::{Books, Command, Expectation, Write, apply},
-    fault::Fault,
+    domain::{Books, Command, Expectation, Fault, Write, apply},
     lab::cluster::Cluster,
     store::{
         Patience, Pool,

@@ -11,7 +11,6 @@ use std::{
 };
 
 use boxoffice::{
-    backends::LockKind,
     http::Tokens,
     lab::{
         api::Api,
@@ -19,6 +18,7 @@ use boxoffice::{
         load::{FlashSale, Profile, Row},
     },
     lock::{Guard, Lease},
+    shop::LockKind,
     strategy::{self, Strategy},
 };
 use hyper::Method;

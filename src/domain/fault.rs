@@ -1,4 +1,4 @@
-//! Why a request got no answer from the business rules. Compare [`crate::domain::Refusal`].
+//! Why a request got no answer from the business rules. Compare [`super::Refusal`].
 
 /// Only [`Fault::Unknown`] may have changed anything.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,8 +1,9 @@
-//! What all the sales and jobs of an instance share.
+//! The three, put together.
 
 use std::sync::Arc;
 
-use crate::{backends::Backends, engine::Engine, metrics::Metrics};
+use super::{backends::Backends, metrics::Metrics};
+use crate::engine::Engine;
 
 pub struct Shop {
     pub backends: Backends,

@@ -1,18 +1,23 @@
 //! `boxoffice serve`
 
+mod instance;
+mod settings;
+
 use std::{net::SocketAddr, process::ExitCode};
 
 use anyhow::Context;
 
+pub use settings::a_wait;
+
 use super::signals::stop_signal;
-use crate::{http, lab::scenario, service};
+use crate::{http, lab::scenario};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     listen: Listen,
     #[command(flatten)]
-    settings: service::Settings,
+    settings: settings::Settings,
 }
 
 #[derive(clap::Args)]
@@ -29,6 +34,6 @@ pub fn resolve(text: &str) -> anyhow::Result<SocketAddr> {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let listener = http::bind(args.listen.address, &args.settings.tokens)?;
-    service::run(args.settings, listener, scenario::find_seller, stop_signal()?).await?;
+    instance::run(args.settings, listener, scenario::find_seller, stop_signal()?).await?;
     Ok(ExitCode::SUCCESS)
 }

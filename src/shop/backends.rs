@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    fault::Fault,
+    domain::Fault,
     lock::{
         Lease, LockError, Locks, RedisLink,
         source::{self, Source},
