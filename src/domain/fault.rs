@@ -25,6 +25,8 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub const BLOCKED: Self = Self::Busy("a lock in Postgres");
+
     /// The stable name in the API and the metrics.
     pub fn code(&self) -> &'static str {
         match self {

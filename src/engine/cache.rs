@@ -16,6 +16,7 @@ use crate::{
 
 const EVENT_BYTES: u64 = 32 << 20;
 const SEAT_MAP_BYTES: u64 = 160 << 20;
+const BLOCKED_FOR: Duration = Duration::from_secs(30);
 const MOST_APART: usize = 10_000;
 
 pub struct Known {
@@ -103,7 +104,16 @@ impl Cache {
         apart.peek(&id).filter(|(_, until)| *until > Instant::now()).map(|(why, _)| *why)
     }
 
-    pub(super) fn unblock(&self, id: Uuid) {
+    pub fn is_blocked(&self, id: Uuid) -> bool {
+        self.apart(id) == Some(Apart::Blocked)
+    }
+
+    /// It counts as blocked until it is next written, or has been left alone for a while.
+    pub fn block(&self, id: Uuid) {
+        self.set_apart(id, Apart::Blocked, BLOCKED_FOR);
+    }
+
+    pub fn unblock(&self, id: Uuid) {
         self.apart.lock().remove_if(&id, |(why, _)| *why == Apart::Blocked);
     }
 

@@ -122,7 +122,7 @@ impl Engine {
         tokio::spawn(deliver(answered));
         for (pending, next) in again {
             if next == Next::Later {
-                self.cache.set_apart(pending.event_id, Apart::Blocked, LONG_WAIT + LOOK_AGAIN * 2);
+                self.cache.block(pending.event_id);
             }
             let stays = lane == Lane::Patient && next == Next::Round;
             self.enqueue(pending, if stays { Next::PatientLane } else { next });

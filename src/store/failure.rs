@@ -30,7 +30,7 @@ impl Failure {
                 Self::Undone(Fault::Unexpected(said.message().into()))
             }
             // Lock timeout; statement timeout or cancel request.
-            "55P03" | "57014" => Self::Undone(Fault::Busy("a lock in Postgres")),
+            "55P03" | "57014" => Self::Undone(Fault::BLOCKED),
             // A former primary that is read-only now: a new connection may find the new one.
             "25006" => Self::Refused(error.into()),
             _ => Self::Undone(error.into()),

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::OptionFuture;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
@@ -22,6 +23,8 @@ use crate::{
     shop::Shop,
 };
 
+const BLOCKED_CONTENDERS: usize = 4;
+
 pub struct Limits {
     pub deadline: Duration,
     pub max_waiting: usize,
@@ -37,13 +40,16 @@ pub struct Sales {
     pub limits: Limits,
     admission: Admission,
     turnstiles: PerEvent<Semaphore>,
+    /// For the buyers of all events whose rows stay locked, who would take every connection.
+    blocked_turnstile: Semaphore,
 }
 
 impl Sales {
     pub fn new(shop: Arc<Shop>, limits: Limits) -> Self {
         let admission = Admission::new(limits.max_waiting, shop.metrics.waiting.clone());
         let turnstiles = PerEvent::new(move || Semaphore::new(limits.contenders));
-        Self { lab: shop.engine.lab, shop, limits, admission, turnstiles }
+        let blocked_turnstile = Semaphore::new(BLOCKED_CONTENDERS);
+        Self { lab: shop.engine.lab, shop, limits, admission, turnstiles, blocked_turnstile }
     }
 
     /// Says why, if this instance cannot run the strategy.
@@ -136,10 +142,22 @@ impl Sales {
         if strategy.name == DEFAULT.name {
             return (strategy.sell)(sale).await;
         }
-        let turnstile = self.turnstiles.get(sale.request.event_id);
-        let turn = timeout_at(sale.deadline, turnstile.acquire()).await;
-        let _turn = turn.map_err(|_| Fault::Busy("this event's earlier buyers"))?;
-        (strategy.sell)(sale).await
+        let (event_id, cache) = (sale.request.event_id, &self.shop.engine.cache);
+        let turnstile = self.turnstiles.get(event_id);
+        let turns = async {
+            let own = turnstile.acquire().await;
+            let is_blocked = !self.lab && cache.is_blocked(event_id);
+            (own, OptionFuture::from(is_blocked.then(|| self.blocked_turnstile.acquire())).await)
+        };
+        let turns = timeout_at(sale.deadline, turns).await;
+        let _turns = turns.map_err(|_| Fault::Busy("this event's earlier buyers"))?;
+        let attempt = (strategy.sell)(sale).await;
+        match &attempt {
+            Ok(_) => cache.unblock(event_id),
+            Err(fault) if *fault == Fault::BLOCKED => cache.block(event_id),
+            Err(_) => {}
+        }
+        attempt
     }
 
     /// Any command but a new order.

@@ -71,7 +71,8 @@ async fn a_compare_report_draws_each_rate_where_it_belongs() {
         .map((title) => [title.parentNode.getCTM().f, title.textContent])
         .sort((a, b) => a[0] - b[0]).map(([, text]) => text)";
     let dots: Vec<String> = serde_json::from_value(browser.run(from_the_top, ()).await).unwrap();
-    rows.sort_by_key(|row| row["sales_per_second"].as_f64().unwrap() as u64);
+    let rate = |row: &serde_json::Value| row["sales_per_second"].as_f64().unwrap();
+    rows.sort_by(|a, b| rate(a).total_cmp(&rate(b)));
     let slowest = rows[0]["strategy"].as_str().unwrap();
     assert!(dots.len() == 4 && dots[3].starts_with(&format!("{slowest}, 20 ms")), "{dots:?}");
 }

@@ -50,6 +50,33 @@ async fn more_blocked_events_than_connections_stall_no_other_and_lose_no_sale() 
 }
 
 #[tokio::test]
+async fn blocked_events_leave_sale_connections_to_others_under_a_row_lock() {
+    let cluster = start(plan(1, &["--deadline", "50s"])).await;
+    let blocked = join_all((0..5).map(|_| Show::new(&cluster, "row-lock", 5))).await;
+    let free = Show::new(&cluster, "row-lock", 5).await;
+    let rows = join_all(blocked.iter().map(|show| HeldRow::lock(&cluster, show))).await;
+    let crowd = || join_all(blocked.iter().chain(&blocked).map(|it| it.buy(0, "fan", 1)));
+    let db = connect(&cluster).await;
+    let waiters = async || {
+        let count = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'";
+        db.query_one(count, &[]).await.unwrap().get::<_, i64>(0)
+    };
+
+    // The twin: until they are known to be blocked, their buyers take all ten.
+    let all_taken = eventually("ten wait", async || waiters().await == 10);
+    assert_eq!(tally(&tokio::join!(crowd(), all_taken).0), "10 busy");
+
+    let meanwhile = async {
+        until_waiting(free.api(0), 10).await;
+        eventually("four wait", async || waiters().await >= 4).await;
+        assert_eq!(free.buy(0, "ana", 1).await.outcome(), "placed");
+        assert!(waiters().await <= 4);
+        join_all(rows.into_iter().map(HeldRow::release)).await;
+    };
+    tokio::join!(crowd(), meanwhile);
+}
+
+#[tokio::test]
 async fn a_buyer_with_very_many_orders_is_counted_only_as_far_as_needed() {
     const ORDERS: i64 = 20_000;
     let cluster = start(plan(1, &["--no-jobs"])).await;
