@@ -27,6 +27,22 @@ RETURN set_config('client_min_messages', 'warning', true)
 CREATE FUNCTION boxoffice_utc(moment timestamptz) RETURNS text LANGUAGE sql STABLE
 RETURN to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
 
+-- A commit can be visible before the standby has it, and a failover would then undo what a client was
+-- told. This writes to the log, so that the caller's commit waits for the standby to have all that the
+-- caller has read. It locks nothing that anyone else could hold, and the table stays empty.
+CREATE TABLE boxoffice_barrier (nothing boolean) WITH (vacuum_truncate = off);
+ALTER TABLE boxoffice_barrier REPLICA IDENTITY FULL; -- or a publication would forbid the DELETE
+
+CREATE FUNCTION boxoffice_await_standby() RETURNS text LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    written tid;
+BEGIN
+    INSERT INTO boxoffice_barrier DEFAULT VALUES RETURNING ctid INTO written;
+    DELETE FROM boxoffice_barrier WHERE ctid = written;
+    RETURN boxoffice_durably();
+END $$;
+
 CREATE VIEW boxoffice_events AS
 SELECT id, name, capacity, remaining, sold, held, waiting, strategy, max_per_buyer, hold_seconds,
        boxoffice_utc(opens_at) AS opens_at, boxoffice_utc(closes_at) AS closes_at,
@@ -114,12 +130,8 @@ BEGIN
                           WHERE id = buyer.event_id AND max_per_buyer IS NOT NULL OFFSET 0) e)
     INTO found_events, found_orders, found_owned;
 
-    -- An order can be visible before the standby has it. Locking a row writes to the log, so this
-    -- transaction's commit then waits for the standby, and with it for all that was read here.
     IF found_orders IS NOT NULL AND pg_current_xact_id_if_assigned() IS NULL THEN
-        PERFORM boxoffice_durably() FROM generate_subscripts(a_order, 1) n, LATERAL (
-            SELECT FROM orders WHERE event_id = a_event[n] AND id = a_order[n] FOR KEY SHARE) witness
-        LIMIT 1;
+        PERFORM boxoffice_await_standby();
     END IF;
     RETURN json_build_object('now', moment, 'events', coalesce(found_events, '[]'),
                              'orders', coalesce(found_orders, '[]'), 'owned', coalesce(found_owned, '[]'));

@@ -94,11 +94,6 @@ impl Cache {
         self.seat_maps.lock().remove(&id);
     }
 
-    /// After a failover, a version may stand for another commit than the one that a map followed.
-    pub(super) fn forget_seat_maps(&self) {
-        self.seat_maps.lock().clear();
-    }
-
     pub(super) fn apart(&self, id: Uuid) -> Option<Apart> {
         let apart = self.apart.lock();
         apart.peek(&id).filter(|(_, until)| *until > Instant::now()).map(|(why, _)| *why)

@@ -31,6 +31,8 @@ const LONG_WAITERS: usize = 2;
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 /// Another instance has a contended row next. Meanwhile the batch grows, so turns are not wasted.
 const OTHERS_TURN: Duration = Duration::from_millis(3);
+/// Well above what a command costs. A batch that takes longer spends its time on the network.
+const WORK_PER_COMMAND: Duration = Duration::from_micros(80);
 const WAKE_AT_ONCE: usize = 8;
 
 pub struct Engine {
@@ -91,16 +93,18 @@ impl Engine {
             Lane::Shared => None,
             _ => self.other_lanes.acquire().await.ok(),
         };
-        // Two batches that choose seats at once would choose the same.
-        let mut batch = self.queues.next_batch(lane, |id| !self.cache.has_seat_map(id));
-        let now = Instant::now();
+        let (mut batch, now) = (self.queues.next_batch(lane), Instant::now());
         for late in batch.extract_if(.., |pending| pending.deadline < now) {
             late.answer(Err(Fault::Busy("a turn in a batch")));
         }
         if batch.is_empty() {
             return;
         }
-        self.batch_sizes.observe(batch.len() as f64);
+        let size = batch.len();
+        self.batch_sizes.observe(size as f64);
+        // Two batches that choose seats at once would choose the same.
+        let mut runs = batch.chunk_by(|a, b| a.event_id == b.event_id);
+        let chooses_seats = runs.any(|run| self.cache.has_seat_map(run[0].event_id));
 
         let long_wait =
             (lane != Lane::Shared).then(|| self.long_waiters.try_acquire().ok()).flatten();
@@ -109,11 +113,9 @@ impl Engine {
         let Results { answered, again } = self.run(lane, manner, batch).await;
         drop((connection, long_wait));
 
-        if answered
-            .iter()
-            .any(|(_, reply)| matches!(reply, Err(Fault::Unknown(_) | Fault::Unavailable(_))))
-        {
-            self.cache.forget_seat_maps();
+        if lane == Lane::Shared {
+            let mostly_waited = now.elapsed() > WORK_PER_COMMAND * size as u32;
+            self.queues.allow_second((mostly_waited && !chooses_seats).then_some(size / 2));
         }
         let is_stuck = answered.is_empty() && again.iter().all(|(_, next)| *next == Next::Later);
         if let (Lane::Own(event_id), false) = (lane, is_stuck) {

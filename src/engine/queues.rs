@@ -1,8 +1,8 @@
 //! The lanes' queues. There is no timer: a batch is whatever arrived while its lane was busy with the
 //! last one, so a lone command waits for nothing.
 //!
-//! The shared lane starts a second batch once half as many wait as its last one has. Otherwise, with
-//! Postgres far away, most commands would wait out a round trip before their own.
+//! With Postgres far away, most commands would wait out a round trip before their own. So the shared
+//! lane may then start a second batch beside the first.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -82,17 +82,20 @@ impl Queues {
         goes_on
     }
 
-    /// `may_overlap` says of an event whether two of its batches can be under way at once.
-    pub fn next_batch(&self, lane: Lane, may_overlap: impl Fn(Uuid) -> bool) -> Vec<Pending> {
+    pub fn next_batch(&self, lane: Lane) -> Vec<Pending> {
         let (mut queues, mut batch) = (self.0.lock(), Vec::new());
         if let Some(queue) = queues.get_mut(&lane) {
             for line in [&mut queue.ahead, &mut queue.newcomers] {
                 batch.extend(line.drain(..line.len().min(MAX_BATCH)));
             }
-            let mut runs = batch.chunk_by(|a, b| a.event_id == b.event_id);
-            let overlaps = lane == Lane::Shared && runs.all(|run| may_overlap(run[0].event_id));
-            queue.enough_for_second = overlaps.then(|| (batch.len() / 2).max(SMALLEST_SECOND));
         }
         batch
+    }
+
+    /// From how many waiting commands on the shared lane starts a second batch, if at all.
+    pub fn allow_second(&self, enough: Option<usize>) {
+        if let Some(queue) = self.0.lock().get_mut(&Lane::Shared) {
+            queue.enough_for_second = enough.map(|enough| enough.max(SMALLEST_SECOND));
+        }
     }
 }

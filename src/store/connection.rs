@@ -107,6 +107,14 @@ impl Db {
         self.send(Trip::Frequent(sql, params), false).await
     }
 
+    /// Like [`Db::read_often`], for a statement that may call `boxoffice_await_standby`.
+    pub async fn read_durable(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+        self.call(sql, params).await.map_err(|fault| match fault {
+            Fault::Unknown(cause) => Fault::Unavailable(cause),
+            fault => fault,
+        })
+    }
+
     /// Runs a write. Outside a transaction it commits at once, so a lost reply leaves it unknown.
     pub async fn write(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
         match self.in_transaction {
@@ -227,16 +235,20 @@ async fn travel(link: &Link, trip: Trip<'_>, patience: Patience) -> Result<Vec<R
         Trip::Statement(sql, params) => {
             link.query(sql, params).await.map_err(Failure::of_statement)
         }
-        Trip::Frequent(sql, params) => match link.prepare(sql, params).await {
-            Ok(Some(statement)) => {
-                link.execute(&statement, params).await.map_err(Failure::of_statement)
-            }
-            Ok(None) => link.query(sql, params).await.map_err(Failure::of_statement),
-            Err(error) => Err(match Failure::of_statement(error) {
+        Trip::Frequent(sql, params) => {
+            let prepared = link.prepare(sql, params).await;
+            let prepared = prepared.map_err(|error| match Failure::of_statement(error) {
                 Failure::Lost(cause) => Failure::Refused(Fault::Unavailable(cause)),
                 failure => failure,
-            }),
-        },
+            })?;
+            let mut rows = Vec::new();
+            match link.execute(sql, prepared, params, &mut rows).await {
+                Ok(()) => Ok(rows),
+                Err(error) if rows.is_empty() => Err(Failure::of_statement(error)),
+                // Outside a transaction, the commit comes after the rows.
+                Err(error) => Err(Failure::of_commit(error)),
+            }
+        }
         Trip::Commit { is_ready: true } => link.script("COMMIT").await.map_err(Failure::of_commit),
         Trip::Script(sql) => link.script(sql).await.map_err(Failure::of_statement),
         // Here and not at BEGIN, where the SELECT would take a serializable snapshot too early.

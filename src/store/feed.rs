@@ -66,13 +66,15 @@ pub struct Page {
     pub version: i64,
 }
 
+/// It has only changes that a synchronous standby has too, so no failover can take one back.
 pub async fn page(db: &mut Db, event_id: Uuid, after: Cursor, limit: i64) -> Result<Page, Fault> {
     let select =
         "SELECT e.version, f.version, number, at, kind, order_id, buyer, created_at, status,
-                         quantity, expires_at, details
+                         quantity, expires_at, details,
+                         CASE WHEN f.version IS NOT NULL THEN (SELECT boxoffice_await_standby()) END
                   FROM events e LEFT JOIN boxoffice_feed_page($1, $2, $3, $4) f ON true
                   WHERE e.id = $1";
-    let rows = db.read_often(select, &[&event_id, &after.version, &after.read, &limit]).await?;
+    let rows = db.read_durable(select, &[&event_id, &after.version, &after.read, &limit]).await?;
     let version = rows.first().ok_or(Fault::NoSuchEvent)?.try_get(0)?;
     let mut page = Page { entries: Vec::with_capacity(rows.len()), next: after, version };
     for row in &rows {

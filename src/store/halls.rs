@@ -29,10 +29,12 @@ impl SeatMap {
 
 /// The map as it is now. `known` is an earlier copy. An event without seats has an empty hall.
 pub async fn read(db: &mut Db, event_id: Uuid, known: Option<SeatMap>) -> Result<SeatMap, Fault> {
-    let select = "SELECT terms, version, types, taken, changes FROM boxoffice_hall($1, $2, $3)
-                  WHERE terms IS NOT NULL";
+    // A version that a failover took back would come again for another change, unnoticed.
+    let select = "SELECT terms, version, types, taken, changes,
+                         CASE WHEN version IS DISTINCT FROM $3 THEN boxoffice_await_standby() END
+                  FROM boxoffice_hall($1, $2, $3) WHERE terms IS NOT NULL";
     let (terms, version) = stamp(known.as_ref());
-    let row = db.read_often(select, &[&event_id, &terms, &version]).await?.pop();
+    let row = db.read_durable(select, &[&event_id, &terms, &version]).await?.pop();
     updated(known, row.ok_or(Fault::NoSuchEvent)?).await
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     future::poll_fn,
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -149,13 +150,26 @@ impl Link {
         Ok(Some(statement))
     }
 
+    /// One round trip. The rows that came before an error stay in `rows`.
     pub async fn execute(
         &self,
-        statement: &Statement,
+        sql: &str,
+        prepared: Option<Statement>,
         params: Params<'_>,
-    ) -> Result<Vec<Row>, Error> {
-        let values = bind(params).into_iter().map(|(value, _)| value);
-        self.client.query_raw(statement, values).await?.try_collect().await
+        rows: &mut Vec<Row>,
+    ) -> Result<(), Error> {
+        let stream = match prepared {
+            Some(statement) => {
+                let values = bind(params).into_iter().map(|(value, _)| value);
+                self.client.query_raw(&statement, values).await?
+            }
+            None => self.client.query_typed_raw(sql, bind(params)).await?,
+        };
+        let mut stream = pin!(stream);
+        while let Some(row) = stream.try_next().await? {
+            rows.push(row);
+        }
+        Ok(())
     }
 
     /// Any number of statements, with no parameters. Their rows are dropped.

@@ -59,6 +59,29 @@ async fn a_commit_whose_wait_is_cancelled_is_unknown() {
     }
 }
 
+#[tokio::test]
+async fn the_feed_and_the_seat_map_show_nothing_that_a_failover_could_take_back() {
+    let (cluster, db, mut standby) = with_standby().await;
+    let (_instance, api) = instance(&cluster.postgres.url, &["--no-jobs"]).await;
+    let stalls = json!([{"name": "stalls", "rows": [{"name": "A", "seats": 2}]}]);
+    let show = Show::on(vec![api.clone()], "batch", 2).await.with(json!({"types": stalls})).await;
+    let get = async |rest| api.call(Method::GET, &show.path(rest), None).await.unwrap();
+    assert_eq!(get("/seats").await.outcome(), "ok");
+
+    standby.crash();
+    let basket = json!({"buyer": "ana", "items": [{"type": "stalls", "seats": ["A-1"]}]});
+    let purchase = Repeatable(Method::POST, show.path("/purchases"), basket);
+    assert_eq!(cancelling_waits(&db, purchase.send(&api)).await.outcome(), "outcome_unknown");
+    assert_eq!(api.event(show.id).await.unwrap().sold, 1, "a plain read sees it");
+    for rest in ["/changes", "/seats"] {
+        assert_eq!(cancelling_waits(&db, get(rest)).await.outcome(), "unavailable", "{rest}");
+    }
+
+    standby.restart().await.unwrap();
+    eventually("the feed has it", async || get("/changes").await.text().contains("A-1")).await;
+    assert!(get("/seats").await.text().contains("\"s-\""));
+}
+
 /// A write that is safe to send again.
 #[derive(Debug)]
 struct Repeatable(Method, String, Value);

@@ -77,6 +77,23 @@ async fn blocked_events_leave_sale_connections_to_others_under_a_row_lock() {
 }
 
 #[tokio::test]
+async fn a_locked_order_stalls_no_other_event_and_no_replay() {
+    let cluster = start(plan(1, &["--deadline", "50s"])).await;
+    let (show, free) =
+        (Show::new(&cluster, "batch", 5).await, Show::new(&cluster, "batch", 5).await);
+    let hold = async || show.order(0, "holds", "ana", 1, Some("key")).await;
+    let (id, mut db) = (hold().await.order().id, connect(&cluster).await);
+    execute(&mut db, "BEGIN; SELECT FROM orders FOR UPDATE").await;
+    assert_eq!(hold().await.outcome(), "replayed");
+    let meanwhile = async {
+        until_waiting(show.api(0), 1).await;
+        assert_eq!(free.buy(0, "ben", 1).await.outcome(), "placed");
+        execute(&mut db, "ROLLBACK").await;
+    };
+    assert_eq!(tokio::join!(show.settle(0, id, "confirm"), meanwhile).0.outcome(), "ok");
+}
+
+#[tokio::test]
 async fn a_buyer_with_very_many_orders_is_counted_only_as_far_as_needed() {
     const ORDERS: i64 = 20_000;
     let cluster = start(plan(1, &["--no-jobs"])).await;
