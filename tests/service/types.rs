@@ -148,3 +148,20 @@ async fn an_event_may_be_as_large_as_the_limits_and_no_larger() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_change_of_types_strands_no_ticket_no_waiting_order_and_no_rows() {
+    let cluster = shared().await;
+    let stalls = json!({"types": [{"name": "stalls", "rows": [{"name": "A", "seats": 2}]}]});
+    let show = Show::new(&cluster, "batch", 1).await;
+    let sold = show.buy(0, "ana", 1).await.order().id;
+    assert_eq!(show.change(1, stalls.clone()).await.outcome(), "capacity_too_low");
+    let waiting = show.wait_for(0, "ben", 2).await.order().id;
+    show.settle(0, sold, "cancel").await.order();
+    assert_eq!(show.change(1, stalls.clone()).await.outcome(), "capacity_too_low");
+    show.settle(0, waiting, "cancel").await.order();
+
+    let show = show.with(stalls).await;
+    let refused = show.change(2, json!({"types": [{"name": "stalls", "capacity": 2}]})).await;
+    assert!(refused.outcome() == "invalid_request" && refused.detail().contains("rows"));
+}

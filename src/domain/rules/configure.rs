@@ -69,8 +69,23 @@ fn retype(books: &Books, types: &Types) -> Result<Vec<TicketType>, Refusal> {
             }
         }
     }
-    let mut new: Vec<TicketType> = types.unsold().collect();
-    for old in books.event.types.iter().filter(|old| old.sold + old.held > 0) {
+    let (event, mut new) = (&books.event, types.unsold().collect::<Vec<TicketType>>());
+    let successor = |old: &TicketType| new.iter().find(|kind| kind.name == old.name);
+    let gains_types = event.types.is_empty() && !new.is_empty();
+    if gains_types && event.sold + event.held > 0 {
+        return Err(Refusal::CapacityTooLow("types: tickets of no type are sold or held".into()));
+    }
+    if event.waiting > 0 && (gains_types || event.types.iter().any(|old| successor(old).is_none()))
+    {
+        let cause = "types: orders are waiting, and could be waiting for what this takes away";
+        return Err(Refusal::CapacityTooLow(cause.into()));
+    }
+    // An event shows its types without their rows, so they are easily left out by mistake.
+    let loses_rows = |old: &&TicketType| old.seated && successor(old).is_some_and(|it| !it.seated);
+    if let Some(old) = event.types.iter().find(loses_rows) {
+        return Err(Refusal::Invalid(format!("types: {:?} has rows, so send them too", old.name)));
+    }
+    for old in event.types.iter().filter(|old| old.sold + old.held > 0) {
         let taken = old.sold + old.held;
         let fits = |kind: &&mut TicketType| {
             (&kind.name, kind.seated) == (&old.name, old.seated)

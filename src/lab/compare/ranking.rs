@@ -137,7 +137,10 @@ impl<'a> Ranking<'a> {
             );
             if inside.len() > 1 {
                 let spread = ratio(fastest, slowest);
-                lesson += &format!(" The choice among those is worth {spread:.1} times at most.");
+                lesson += &match spread < 1.05 {
+                    true => " The choice among those makes no difference.".into(),
+                    false => format!(" The choice among those is worth {spread:.1} times at most."),
+                };
             }
         }
         Some(lesson)
