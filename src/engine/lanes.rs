@@ -19,7 +19,7 @@ use super::{
     round::Round,
 };
 use crate::{
-    domain::{Command, Fault},
+    domain::{Answer, Command, Fault},
     store::{ENGINE_CONNECTIONS, Pool, commit::Manner},
 };
 
@@ -118,7 +118,11 @@ impl Engine {
             self.queues.allow_second((mostly_waited && !chooses_seats).then_some(size / 2));
         }
         let is_stuck = answered.is_empty() && again.iter().all(|(_, next)| *next == Next::Later);
-        if let (Lane::Own(event_id), false) = (lane, is_stuck) {
+        // A refusal or a replay needs no lock, and so says nothing of the row.
+        let wrote = |reply: &Reply| matches!(reply, Ok(Answer::Placed(_) | Answer::Done(_)));
+        if let Lane::Own(event_id) = lane
+            && answered.iter().any(|(_, reply)| wrote(reply))
+        {
             self.cache.unblock(event_id);
         }
         tokio::spawn(deliver(answered));

@@ -153,9 +153,9 @@ impl Sales {
         let _turns = turns.map_err(|_| Fault::Busy("this event's earlier buyers"))?;
         let attempt = (strategy.sell)(sale).await;
         match &attempt {
-            Ok(_) => cache.unblock(event_id),
+            Ok(Outcome::Sold(_)) => cache.unblock(event_id),
             Err(fault) if *fault == Fault::BLOCKED => cache.block(event_id),
-            Err(_) => {}
+            _ => {}
         }
         attempt
     }
