@@ -68,8 +68,10 @@ CREATE TABLE boxoffice_waiting (
     PRIMARY KEY (event_id, place)
 );
 
--- If the oldest of the orders that want the same does not fit, none of them does.
-CREATE INDEX boxoffice_waiting_by_goods ON boxoffice_waiting (event_id, quantity, basket, place);
+-- If the oldest of the orders that want the same does not fit, none of them does. The condition is
+-- always true: it keeps the planner from taking this index for a query that does not repeat it.
+CREATE INDEX boxoffice_waiting_by_goods ON boxoffice_waiting (event_id, quantity, basket, place)
+    WHERE quantity > 0;
 
 -- How many wait in each stretch of 1,024 places, so that a position need not count them all.
 CREATE TABLE boxoffice_waiting_counts (

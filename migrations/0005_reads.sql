@@ -165,7 +165,8 @@ CREATE FUNCTION boxoffice_lock_books(event uuid, a_order uuid[], a_takes boolean
     known_terms bigint, known_version bigint, OUT books json, OUT last_place bigint,
     OUT terms bigint, OUT version bigint, OUT types json, OUT taken text[], OUT changes json)
 LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     overdue uuid[];
 BEGIN
@@ -176,7 +177,8 @@ BEGIN
     a_order := a_order || overdue;
     books := boxoffice_books(array_fill(event, ARRAY[cardinality(a_order)]), a_order,
                              a_takes || array_fill(false, ARRAY[cardinality(overdue)]), true);
-    SELECT coalesce(max(place), 0) INTO last_place FROM boxoffice_waiting WHERE event_id = event;
+    last_place := coalesce(
+        (SELECT place FROM boxoffice_waiting WHERE event_id = event ORDER BY place DESC LIMIT 1), 0);
     SELECT * INTO terms, version, types, taken, changes
     FROM boxoffice_hall(event, known_terms, known_version);
 END $$;
@@ -190,12 +192,12 @@ DECLARE
 BEGIN
     LOOP
         SELECT quantity, basket INTO its_quantity, its_basket FROM boxoffice_waiting
-        WHERE event_id = event AND (quantity, basket) > (its_quantity, its_basket)
+        WHERE event_id = event AND quantity > 0 AND (quantity, basket) > (its_quantity, its_basket)
         ORDER BY quantity, basket LIMIT 1;
         EXIT WHEN NOT FOUND OR its_quantity > largest;
         -- As a range, so that only the index by goods can give this order.
         RETURN QUERY SELECT order_id FROM boxoffice_waiting
-            WHERE event_id = event AND quantity = its_quantity
+            WHERE event_id = event AND quantity > 0 AND quantity = its_quantity
               AND basket BETWEEN its_basket AND its_basket
             ORDER BY basket, place LIMIT most;
     END LOOP;

@@ -4,6 +4,9 @@
 -- committed before it, so the checks see all that happened before the lock.
 --
 -- Arrays with one prefix are the columns of one list: see src/store/commit.rs.
+--
+-- `= ANY (ARRAY[x])` and `BETWEEN x AND x` mean `= x`. Written so, a join can only probe the index for
+-- each change, even with a plan that was made while the table was nearly empty.
 CREATE FUNCTION boxoffice_commit(
     locked_at timestamptz, -- set if the changes were decided under the lock, and need no check
     wait_ms integer,       -- for a row's lock; 0 leaves out the events that are locked
@@ -60,7 +63,8 @@ BEGIN
                            sum(t_sold[n] + t_held[n]) AS tickets
                     FROM generate_subscripts(t_change, 1) n WHERE c_edits[t_change[n]] = 0
                     GROUP BY 1, 2) wanted
-                JOIN boxoffice_types t ON t.event_id = e_id[wanted.event] AND t.name = wanted.name
+                JOIN boxoffice_types t ON t.event_id = ANY (ARRAY[e_id[wanted.event]])
+                                      AND t.name BETWEEN wanted.name AND wanted.name
                 WHERE t.sold + t.held + wanted.tickets > t.capacity
             LOOP
                 e_row[short] := NULL;
@@ -102,7 +106,8 @@ BEGIN
             ended_at = (c_details[n] ->> 'ended_at')::timestamptz,
             items = c_details[n] -> 'items', asked = c_details[n] -> 'asked'
         FROM generate_subscripts(c_order, 1) n
-        WHERE landed[n] AND c_edits[n] > 0 AND event_id = e_id[c_event[n]] AND id = c_order[n];
+        WHERE landed[n] AND c_edits[n] > 0
+          AND event_id = ANY (ARRAY[e_id[c_event[n]]]) AND id BETWEEN c_order[n] AND c_order[n];
     END IF;
 
     IF cardinality(t_change) > 0 THEN
@@ -110,13 +115,13 @@ BEGIN
         FROM (SELECT c_event[t_change[n]] AS event, t_name[n] AS name,
                      sum(t_sold[n]) AS sold, sum(t_held[n]) AS held
               FROM generate_subscripts(t_change, 1) n WHERE landed[t_change[n]] GROUP BY 1, 2) moved
-        WHERE t.event_id = e_id[moved.event] AND t.name = moved.name;
+        WHERE t.event_id = ANY (ARRAY[e_id[moved.event]]) AND t.name BETWEEN moved.name AND moved.name;
     END IF;
 
     IF false = ANY (s_taken) THEN
         DELETE FROM boxoffice_taken_seats USING generate_subscripts(s_change, 1) n
         WHERE landed[s_change[n]] AND NOT s_taken[n]
-          AND event_id = e_id[c_event[s_change[n]]] AND seat = s_name[n];
+          AND event_id = ANY (ARRAY[e_id[c_event[s_change[n]]]]) AND seat BETWEEN s_name[n] AND s_name[n];
     END IF;
     IF true = ANY (s_taken) THEN
         INSERT INTO boxoffice_taken_seats (event_id, order_id, seat)
@@ -165,13 +170,18 @@ DECLARE
     come bigint[];
 BEGIN
     WITH deleted AS (
-        DELETE FROM boxoffice_waiting WHERE event_id = event AND place = ANY (places) RETURNING place)
+        DELETE FROM boxoffice_waiting WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM boxoffice_waiting WHERE event_id = event AND place = one)
+            FROM unnest(places) one))
+        RETURNING place)
     SELECT coalesce(array_agg(place), '{}') INTO gone FROM deleted;
 
     WITH inserted AS (
         INSERT INTO boxoffice_waiting (event_id, place, order_id, quantity, basket)
         SELECT event, place, id, quantity, coalesce(jsonb_hash_extended(items, 0), 0)
-        FROM orders WHERE event_id = event AND id = ANY (order_ids) AND status = 'waiting'
+        FROM unnest(order_ids) one, LATERAL (
+            SELECT place, id, quantity, items FROM orders
+            WHERE event_id = event AND id = one AND status = 'waiting' OFFSET 0) waiter
         RETURNING place)
     SELECT coalesce(array_agg(place), '{}') INTO come FROM inserted;
 

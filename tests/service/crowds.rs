@@ -93,6 +93,43 @@ async fn a_locked_order_stalls_no_other_event_and_no_replay() {
     assert_eq!(tokio::join!(show.settle(0, id, "confirm"), meanwhile).0.outcome(), "ok");
 }
 
+async fn orders_read(db: &mut tokio_postgres::Client) -> i64 {
+    // A backend reports what it has read as it ends, at the latest.
+    let others =
+        "FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+    execute(db, &format!("SELECT pg_terminate_backend(pid, 10000) {others}")).await;
+    let read =
+        "SELECT idx_tup_fetch + seq_tup_read FROM pg_stat_user_tables WHERE relname = 'orders'";
+    db.query_one(read, &[]).await.unwrap().get(0)
+}
+
+#[tokio::test]
+async fn plans_made_on_empty_tables_read_no_more_of_full_ones() {
+    let cluster = start(plan(1, &["--no-jobs"])).await;
+    let (mut db, show) = (connect(&cluster).await, Show::new(&cluster, "batch", 1).await);
+    let hold_wait_and_cancel = async || {
+        let hold = show.hold(0, "ana", 1).await.order().id;
+        let waiting = show.wait_for(0, "ben", 1).await.order().id;
+        for (order, action) in [(hold, "cancel"), (waiting, "confirm"), (waiting, "cancel")] {
+            assert_eq!(show.settle(0, order, action).await.outcome(), "ok");
+        }
+    };
+    hold_wait_and_cancel().await;
+    execute(&mut db, "ALTER TABLE orders SET (autovacuum_enabled = off); ANALYZE").await;
+    for _ in 0..6 {
+        hold_wait_and_cancel().await; // Postgres keeps a plan from its sixth use
+    }
+    let insert = format!(
+        "INSERT INTO orders (event_id, id, created_at, quantity, status, buyer, edits)
+         SELECT '{}', gen_random_uuid(), now(), 1, 'cancelled', n, 0 FROM generate_series(1, 20000) n",
+        show.id
+    );
+    execute(&mut db, &insert).await;
+    hold_wait_and_cancel().await;
+    let read = orders_read(&mut db).await;
+    assert!((1..5000).contains(&read), "{read} orders were read");
+}
+
 #[tokio::test]
 async fn a_buyer_with_very_many_orders_is_counted_only_as_far_as_needed() {
     const ORDERS: i64 = 20_000;
@@ -112,13 +149,7 @@ async fn a_buyer_with_very_many_orders_is_counted_only_as_far_as_needed() {
     let tries = join_all((0..20).map(|_| show.buy(0, "hoarder", 1))).await;
     assert_eq!(tally(&tries), "20 buyer_limit");
 
-    // A backend reports what it has read as it ends, at the latest.
-    let others =
-        "FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
-    execute(&mut db, &format!("SELECT pg_terminate_backend(pid, 10000) {others}")).await;
-    let read =
-        "SELECT idx_tup_fetch + seq_tup_read FROM pg_stat_user_tables WHERE relname = 'orders'";
-    let read: i64 = db.query_one(read, &[]).await.unwrap().get(0);
+    let read = orders_read(&mut db).await;
     assert!((100..ORDERS).contains(&read), "{read} orders were read");
 
     assert_eq!(show.buy_patiently(0, "key").await.status, 201);
