@@ -171,17 +171,17 @@ DECLARE
 BEGIN
     WITH deleted AS (
         DELETE FROM boxoffice_waiting WHERE ctid = ANY (ARRAY(
-            SELECT (SELECT ctid FROM boxoffice_waiting WHERE event_id = event AND place = one)
-            FROM unnest(places) one))
+            SELECT (SELECT ctid FROM boxoffice_waiting WHERE event_id = event AND place = given.place)
+            FROM unnest(places) given (place)))
         RETURNING place)
     SELECT coalesce(array_agg(place), '{}') INTO gone FROM deleted;
 
     WITH inserted AS (
         INSERT INTO boxoffice_waiting (event_id, place, order_id, quantity, basket)
-        SELECT event, place, id, quantity, coalesce(jsonb_hash_extended(items, 0), 0)
-        FROM unnest(order_ids) one, LATERAL (
+        SELECT event, place, waiter.id, quantity, coalesce(jsonb_hash_extended(items, 0), 0)
+        FROM unnest(order_ids) given (id), LATERAL (
             SELECT place, id, quantity, items FROM orders
-            WHERE event_id = event AND id = one AND status = 'waiting' OFFSET 0) waiter
+            WHERE event_id = event AND id = given.id AND status = 'waiting' OFFSET 0) waiter
         RETURNING place)
     SELECT coalesce(array_agg(place), '{}') INTO come FROM inserted;
 
