@@ -31,8 +31,6 @@ const LONG_WAITERS: usize = 2;
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 /// Another instance has a contended row next. Meanwhile the batch grows, so turns are not wasted.
 const OTHERS_TURN: Duration = Duration::from_millis(3);
-/// Well above what a command costs. A batch that takes longer spends its time on the network.
-const WORK_PER_COMMAND: Duration = Duration::from_micros(80);
 const WAKE_AT_ONCE: usize = 8;
 
 pub struct Engine {
@@ -102,7 +100,6 @@ impl Engine {
         }
         let size = batch.len();
         self.batch_sizes.observe(size as f64);
-        // Two batches that choose seats at once would choose the same.
         let mut runs = batch.chunk_by(|a, b| a.event_id == b.event_id);
         let chooses_seats = runs.any(|run| self.cache.has_seat_map(run[0].event_id));
 
@@ -114,8 +111,7 @@ impl Engine {
         drop((connection, long_wait));
 
         if lane == Lane::Shared {
-            let mostly_waited = now.elapsed() > WORK_PER_COMMAND * size as u32;
-            self.queues.allow_second((mostly_waited && !chooses_seats).then_some(size / 2));
+            self.queues.note_shared_batch(size, now.elapsed(), chooses_seats);
         }
         let is_stuck = answered.is_empty() && again.iter().all(|(_, next)| *next == Next::Later);
         // A refusal or a replay needs no lock, and so says nothing of the row.

@@ -4,7 +4,10 @@
 //! With Postgres far away, most commands would wait out a round trip before their own. So the shared
 //! lane may then start a second batch beside the first.
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -14,6 +17,8 @@ use crate::domain::Command;
 
 /// Of each of a queue's two lines.
 const MAX_BATCH: usize = 1000;
+/// Well above what a command costs.
+const WORK_PER_COMMAND: Duration = Duration::from_micros(80);
 const SMALLEST_SECOND: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +37,8 @@ struct Queue {
     ahead: VecDeque<Pending>,
     newcomers: VecDeque<Pending>,
     tasks: usize,
+    /// Of the lane's batches. It stands for the round trip, without the waits for other instances.
+    quickest: Option<Duration>,
     /// How many must wait for a second batch to be worth its cost. `None` allows only one at a time.
     enough_for_second: Option<usize>,
 }
@@ -92,10 +99,13 @@ impl Queues {
         batch
     }
 
-    /// From how many waiting commands on the shared lane starts a second batch, if at all.
-    pub fn allow_second(&self, enough: Option<usize>) {
+    /// Allows a second batch while a round trip takes longer than a batch's work, unless seats are
+    /// being chosen: two batches would choose the same.
+    pub fn note_shared_batch(&self, size: usize, took: Duration, chose_seats: bool) {
         if let Some(queue) = self.0.lock().get_mut(&Lane::Shared) {
-            queue.enough_for_second = enough.map(|enough| enough.max(SMALLEST_SECOND));
+            let round_trip = *queue.quickest.insert(took.min(queue.quickest.unwrap_or(took)));
+            let pays = round_trip > WORK_PER_COMMAND * size as u32 && !chose_seats;
+            queue.enough_for_second = pays.then_some((size / 2).max(SMALLEST_SECOND));
         }
     }
 }
