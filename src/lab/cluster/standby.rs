@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use nix::sys::signal::Signal;
 use tokio::time::{sleep, timeout};
+use tokio_postgres::{Client, error::SqlState};
 
 use super::{
     home::Home,
@@ -61,12 +62,28 @@ impl Process {
 
     /// Makes a standby the primary. It then waits for no standby of its own.
     pub async fn promote(&self) -> anyhow::Result<()> {
-        let promoted = client(&self.url).await?.query_typed_one("SELECT pg_promote()", &[]).await?;
-        anyhow::ensure!(
-            promoted.try_get::<_, bool>(0)?,
-            "{} was not promoted in time",
-            self.name()
-        );
-        Ok(())
+        let db = client(&self.url).await?;
+        let promoted = async {
+            is_true(&db, "SELECT pg_promote(wait => false)").await?;
+            while is_true(&db, "SELECT pg_is_in_recovery()").await? {
+                sleep(Duration::from_millis(10)).await;
+            }
+            anyhow::Ok(())
+        };
+        timeout(CATCH_UP_TIMEOUT, promoted).await.context("the standby was not promoted in time")?
+    }
+}
+
+async fn is_true(standby: &Client, sql: &str) -> Result<bool, tokio_postgres::Error> {
+    loop {
+        match standby.query_typed_one(sql, &[]).await {
+            // Replaying the last of the log cancels any statement whose snapshot is in its way.
+            Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {}
+            // A request to promote that was cancelled had got through.
+            Err(error) if error.code() == Some(&SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE) => {
+                return Ok(true);
+            }
+            row => return row?.try_get(0),
+        }
     }
 }
