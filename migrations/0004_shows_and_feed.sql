@@ -11,7 +11,12 @@ ALTER TABLE events
     ADD closes_at timestamptz,
     ADD waiting   bigint NOT NULL DEFAULT 0,      -- orders on the waiting list
     ADD revision  bigint NOT NULL DEFAULT 0,      -- advanced by every change of settings
+    ADD seller    bigint,                         -- the instance that made all its commits, if one did
     ADD lab       boolean NOT NULL DEFAULT false; -- its last sale was made by a lab instance
+
+-- Changes with the settings. A write sends the one that it was decided on.
+ALTER TABLE events ADD terms bigint GENERATED ALWAYS AS (hash_record_extended(
+    ROW(revision, capacity, strategy, max_per_buyer, hold_seconds, opens_at, closes_at), 0)) STORED;
 
 UPDATE events SET lab = true WHERE remaining < 0 OR remaining + sold + held <> capacity;
 

@@ -3,11 +3,10 @@
 -- A function's plans outlive the statistics that they were made from: one made while `orders` was
 -- nearly empty would scan the table through the whole sale. Every query here has an index, and the
 -- SET clauses and `OFFSET 0` hold the planner to it.
-
--- Changes with the settings. A write sends the one that it was decided on.
-CREATE FUNCTION boxoffice_terms(e events) RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN hash_record_extended(ROW(e.revision, e.capacity, e.strategy, e.max_per_buyer, e.hold_seconds,
-                                e.opens_at, e.closes_at), 0);
+--
+-- Citus sends a statement to a worker only if it names one event. So a function that can serve many
+-- takes `first_event`, by which Citus places the call, and its statements name that event if it is the
+-- `sole` one.
 
 -- The orders of one buyer share the first half of their ids: see src/domain/order_id.rs.
 CREATE FUNCTION boxoffice_first_id(id uuid) RETURNS uuid LANGUAGE sql IMMUTABLE
@@ -30,29 +29,34 @@ RETURN to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
 -- A commit can be visible before the standby has it, and a failover would then undo what a client was
 -- told. This writes to the log, so that the caller's commit waits for the standby to have all that the
 -- caller has read. It locks nothing that anyone else could hold, and the table stays empty.
-CREATE TABLE boxoffice_barrier (nothing boolean) WITH (vacuum_truncate = off);
+CREATE TABLE boxoffice_barrier (event_id uuid) WITH (vacuum_truncate = off);
 ALTER TABLE boxoffice_barrier REPLICA IDENTITY FULL; -- or a publication would forbid the DELETE
 
-CREATE FUNCTION boxoffice_await_standby() RETURNS text LANGUAGE plpgsql
+CREATE FUNCTION boxoffice_await_standby(event uuid) RETURNS text LANGUAGE plpgsql
 SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     written tid;
 BEGIN
-    INSERT INTO boxoffice_barrier DEFAULT VALUES RETURNING ctid INTO written;
-    DELETE FROM boxoffice_barrier WHERE ctid = written;
+    INSERT INTO boxoffice_barrier VALUES (event) RETURNING ctid INTO written;
+    DELETE FROM boxoffice_barrier WHERE event_id = event AND ctid = written;
     RETURN boxoffice_durably();
+END $$;
+
+CREATE FUNCTION boxoffice_types_of(event uuid) RETURNS json[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+BEGIN
+    RETURN ARRAY(SELECT json_build_object('name', name, 'capacity', capacity, 'sold', sold, 'held', held,
+                                          'seated', rows IS NOT NULL,
+                                          'opens_at', boxoffice_utc(opens_at),
+                                          'closes_at', boxoffice_utc(closes_at))
+                 FROM boxoffice_types WHERE event_id = event ORDER BY position);
 END $$;
 
 CREATE VIEW boxoffice_events AS
 SELECT id, name, capacity, remaining, sold, held, waiting, strategy, max_per_buyer, hold_seconds,
        boxoffice_utc(opens_at) AS opens_at, boxoffice_utc(closes_at) AS closes_at,
-       version, fence, boxoffice_terms(e) AS terms,
-       ARRAY(SELECT json_build_object('name', t.name, 'capacity', t.capacity, 'sold', t.sold,
-                                      'held', t.held, 'seated', t.rows IS NOT NULL,
-                                      'opens_at', boxoffice_utc(t.opens_at),
-                                      'closes_at', boxoffice_utc(t.closes_at))
-             FROM boxoffice_types t WHERE t.event_id = e.id ORDER BY t.position) AS types
-FROM events e;
+       version, fence, terms, boxoffice_types_of(id) AS types
+FROM events;
 
 CREATE FUNCTION boxoffice_position(event uuid, own_place bigint) RETURNS bigint
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
@@ -95,11 +99,13 @@ END $$;
 
 -- The truth about some orders that may or may not exist, and about their events, in one snapshot.
 -- `a_takes` is whether the asker wants tickets, and so needs to know what its buyer has.
-CREATE FUNCTION boxoffice_books(a_event uuid[], a_order uuid[], a_takes boolean[], patient boolean)
+CREATE FUNCTION boxoffice_books(
+    first_event uuid, a_event uuid[], a_order uuid[], a_takes boolean[], patient boolean)
 RETURNS json LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
 SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
+    sole uuid := CASE WHEN first_event = ALL (a_event) THEN first_event END;
     moment timestamptz := clock_timestamp();
     found_events json;
     found_orders json;
@@ -110,28 +116,30 @@ BEGIN
         SELECT a_event[n] AS event_id, a_order[n] AS id, a_takes[n] AS takes
         FROM generate_subscripts(a_order, 1) n
         WHERE NOT a_takes[n] OR EXISTS (
-            SELECT FROM orders WHERE event_id = a_event[n]
+            SELECT FROM orders WHERE event_id = coalesce(sole, a_event[n])
                AND id BETWEEN boxoffice_first_id(a_order[n]) AND boxoffice_last_id(a_order[n])
             OFFSET 0)
     )
     SELECT (SELECT json_agg(json_build_object('event', e, 'has_overdue', e.held > 0 AND EXISTS (
-                       SELECT FROM orders
-                       WHERE event_id = e.id AND status = 'held' AND expires_at <= moment OFFSET 0)))
-            FROM (SELECT DISTINCT unnest(a_event) AS id) asked,
-                 LATERAL (SELECT * FROM boxoffice_events WHERE id = asked.id OFFSET 0) e),
+                       SELECT FROM orders WHERE event_id = coalesce(sole, e.id)
+                          AND status = 'held' AND expires_at <= moment OFFSET 0)))
+            FROM (SELECT DISTINCT unnest(a_event) AS id) asked, LATERAL (
+                SELECT * FROM boxoffice_events WHERE id = coalesce(sole, asked.id) OFFSET 0) e),
            (SELECT json_agg(o) FROM known, LATERAL (
                 SELECT *, CASE WHEN status = 'waiting' THEN boxoffice_position(event_id, place) END
                           AS position
-                FROM boxoffice_orders WHERE event_id = known.event_id AND id = known.id OFFSET 0) o),
+                FROM boxoffice_orders
+                WHERE event_id = coalesce(sole, known.event_id) AND id = known.id OFFSET 0) o),
            (SELECT json_agg(json_build_array(
                        e.id, buyer.id, boxoffice_owned(e.id, buyer.id, e.max_per_buyer, patient)))
             FROM (SELECT DISTINCT event_id, boxoffice_first_id(id) AS id FROM known WHERE takes) buyer,
                  LATERAL (SELECT id, max_per_buyer FROM events
-                          WHERE id = buyer.event_id AND max_per_buyer IS NOT NULL OFFSET 0) e)
+                          WHERE id = coalesce(sole, buyer.event_id) AND max_per_buyer IS NOT NULL
+                          OFFSET 0) e)
     INTO found_events, found_orders, found_owned;
 
     IF found_orders IS NOT NULL AND pg_current_xact_id_if_assigned() IS NULL THEN
-        PERFORM boxoffice_await_standby();
+        PERFORM boxoffice_await_standby(first_event);
     END IF;
     RETURN json_build_object('now', moment, 'events', coalesce(found_events, '[]'),
                              'orders', coalesce(found_orders, '[]'), 'owned', coalesce(found_owned, '[]'));
@@ -144,7 +152,7 @@ CREATE FUNCTION boxoffice_hall(event uuid, known_terms bigint, known_version big
 LANGUAGE plpgsql STABLE
 SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    SELECT boxoffice_terms(e), e.version INTO terms, version FROM events e WHERE id = event;
+    SELECT e.terms, e.version INTO terms, version FROM events e WHERE id = event;
     IF terms = known_terms AND version - known_version BETWEEN 0 AND 100 THEN
         SELECT json_agg(json_build_array(c.status, c.details) ORDER BY f.version, c.ordinality)
         INTO changes FROM boxoffice_feed f, unnest(f.changes) WITH ORDINALITY c
@@ -171,11 +179,12 @@ DECLARE
     overdue uuid[];
 BEGIN
     PERFORM set_config('lock_timeout', wait_ms::text, true);
-    PERFORM FROM events WHERE id = event FOR NO KEY UPDATE;
+    -- By a write, because Citus lets a row that is only locked move to another worker.
+    UPDATE events e SET version = e.version WHERE id = event;
     overdue := ARRAY(SELECT id FROM orders WHERE event_id = event AND status = 'held'
                      AND expires_at <= statement_timestamp() ORDER BY expires_at LIMIT 1000);
     a_order := a_order || overdue;
-    books := boxoffice_books(array_fill(event, ARRAY[cardinality(a_order)]), a_order,
+    books := boxoffice_books(event, array_fill(event, ARRAY[cardinality(a_order)]), a_order,
                              a_takes || array_fill(false, ARRAY[cardinality(overdue)]), true);
     last_place := coalesce(
         (SELECT place FROM boxoffice_waiting WHERE event_id = event ORDER BY place DESC LIMIT 1), 0);
@@ -235,4 +244,16 @@ BEGIN
                   WHERE stored.event_id = event AND stored.id = c.order_id OFFSET 0) o
     WHERE f.event_id = event AND f.version >= from_version
     ORDER BY f.version LIMIT most;
+END $$;
+
+-- The holds that run out first, up to `until`, apart from those of some events. `source` is `orders`, or
+-- on Citus a shard of it.
+CREATE FUNCTION boxoffice_due_in(source regclass, until timestamptz, left_out uuid[], most bigint)
+RETURNS TABLE (event_id uuid, id uuid, expires_at timestamptz) LANGUAGE plpgsql STABLE
+SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+BEGIN
+    RETURN QUERY EXECUTE format(
+        'SELECT event_id, id, expires_at FROM %s
+         WHERE status = ''held'' AND expires_at <= $1 AND event_id <> ALL ($2)
+         ORDER BY expires_at LIMIT $3', source) USING until, left_out, most;
 END $$;

@@ -3,7 +3,7 @@
 -- looks at the stock: guarding that is the strategy's job. An error here undoes the UPDATE.
 CREATE FUNCTION boxoffice_place_order(
     event uuid, order_id uuid, its_buyer text, its_key text, its_quantity bigint, its_status text,
-    terms bigint, owns_at_most bigint, -- what the instance expects
+    its_terms bigint, owns_at_most bigint, -- what the instance expects
     version_step integer, fence_step integer, -- 0 where the strategy looks after that counter itself
     in_lab boolean) RETURNS timestamptz
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
@@ -16,8 +16,9 @@ DECLARE
 BEGIN
     UPDATE events e
     SET sold = sold + its_quantity * (NOT is_hold)::integer, held = held + its_quantity * is_hold::integer,
-        version = version + version_step, fence = fence + fence_step * (fence > 0)::integer, lab = in_lab
-    WHERE id = event AND boxoffice_terms(e) = terms
+        version = version + version_step, fence = fence + fence_step * (fence > 0)::integer,
+        lab = in_lab, seller = NULL
+    WHERE id = event AND e.terms = its_terms
     RETURNING version, CASE WHEN is_hold THEN moment + hold_seconds * interval '1 second' END
     INTO new_version, expiry;
     IF NOT FOUND THEN

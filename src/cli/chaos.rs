@@ -11,11 +11,14 @@ use super::{
     runnable_strategies,
     strategies::Strategies,
 };
-use crate::lab::{
-    chaos::{self, ChaosRow, Length, Trial},
-    cluster::Plan,
-    table::{failures, outcome_cell, table},
-    words::counted,
+use crate::{
+    lab::{
+        chaos::{self, ChaosRow, Length, Trial},
+        cluster::Plan,
+        table::{failures, outcome_cell, table},
+        words::counted,
+    },
+    strategy::DEFAULT,
 };
 
 #[derive(clap::Args)]
@@ -31,6 +34,9 @@ pub struct Args {
     /// Add a synchronous standby with failovers, PgBouncer, and three ZooKeeper servers
     #[arg(long, env = "BOXOFFICE_REPLICATED", value_parser = BoolishValueParser::new())]
     replicated: bool,
+    /// Use a Citus coordinator and two workers. The extension must be installed
+    #[arg(long, env = "BOXOFFICE_CITUS", conflicts_with = "replicated", value_parser = BoolishValueParser::new())]
+    citus: bool,
     /// Repeats a schedule of faults, though not its timing [default: random]
     #[arg(long, env = "BOXOFFICE_SEED", value_name = "N")]
     seed: Option<u64>,
@@ -39,7 +45,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let strategies = args.strategies.or_those_that_start(runnable_strategies).await?;
+    let strategies = match args.citus {
+        true => args.strategies.or(|| Ok(vec![DEFAULT]))?,
+        false => args.strategies.or_those_that_start(runnable_strategies).await?,
+    };
+    anyhow::ensure!(
+        !args.citus || strategies.iter().all(|strategy| strategy.name == DEFAULT.name),
+        "only `{}` runs on Citus",
+        DEFAULT.name
+    );
     let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
     let (length, in_words) = match args.faults {
         Some(faults) => (Length::Faults(faults), counted(faults as usize, "fault")),
@@ -47,7 +61,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     eprintln!("Selling through {in_words}, with --seed {seed}.");
     let trial = Trial { length, replicated: args.replicated, seed };
-    let plan = Plan::new(std::env::current_exe()?, 3);
+    let plan = Plan { citus: args.citus, ..Plan::new(std::env::current_exe()?, 3) };
     let rows = chaos::run(plan, &strategies, &trial, &progress_bar("chaos")?).await?;
     args.output.print(&rows, || show(&rows))?;
     Ok(exit_code(rows.iter().all(|chaos| chaos.row.as_promised)))

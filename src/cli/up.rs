@@ -7,6 +7,8 @@ use std::{
     process::ExitCode,
 };
 
+use clap::builder::BoolishValueParser;
+
 use super::{
     instance_count, runnable_strategies,
     serve::{Listen, resolve},
@@ -17,8 +19,10 @@ use crate::{
     http::{self, Tokens},
     lab::{
         cluster::{Cluster, Plan},
-        web::{Class, Fleet, Site, counted},
+        web::{Class, Fleet, Site},
+        words::counted,
     },
+    strategy::DEFAULT,
 };
 
 #[derive(clap::Args)]
@@ -31,10 +35,13 @@ pub struct Args {
     /// Keep Postgres's data here, so that sales survive a restart
     #[arg(long, env = "BOXOFFICE_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// Use a Citus coordinator and two workers. The extension must be installed
+    #[arg(long, env = "BOXOFFICE_CITUS", conflicts_with = "data_dir", value_parser = BoolishValueParser::new())]
+    citus: bool,
     /// Start nothing, and attach to these `serve --lab` instances. Each address of a host name is
     /// one instance
     // Not BOXOFFICE_URL: one that is set for `load` must not change what `up` does.
-    #[arg(long, env = "BOXOFFICE_UP_URL", num_args = 1.., value_delimiter = ',', conflicts_with_all = ["instances", "data_dir"])]
+    #[arg(long, env = "BOXOFFICE_UP_URL", num_args = 1.., value_delimiter = ',', conflicts_with_all = ["instances", "data_dir", "citus"])]
     url: Vec<String>,
     /// Print a link for a class, with its QR code, and serve it here [0.0.0.0:8081 if no address
     /// is given]. Students can watch races, and use Step, Failures and the Shop
@@ -82,10 +89,12 @@ async fn fleet(args: &Args) -> anyhow::Result<Fleet> {
     if !args.url.is_empty() {
         return Fleet::attach(args.url.clone(), tokens).await;
     }
-    let strategies = runnable_strategies()?;
+    let strategies = if args.citus { vec![DEFAULT] } else { runnable_strategies()? };
     let plan = Plan::new(std::env::current_exe()?, args.instances).serving(&strategies);
     eprintln!("Starting the servers and {}.", counted(args.instances, "instance"));
-    let cluster = Cluster::start(Plan { data_dir, tokens, optional: true, ..plan }).await?;
+    let cluster =
+        Cluster::start(Plan { data_dir, tokens, optional: true, citus: args.citus, ..plan })
+            .await?;
     served_by(&cluster, strategies);
     Fleet::launched(cluster).await
 }

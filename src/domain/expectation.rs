@@ -28,6 +28,10 @@ pub struct Expectation {
     pub window: Window,
     /// For each change: its buyer has at most this many tickets.
     pub owns_at_most: Vec<Option<i64>>,
+    /// If the event has had just this many commits, the `unseen` buyers need not be looked up.
+    pub own_commits: i64,
+    /// For each change: it is a new order, and none of those commits had its buyer.
+    pub unseen: Vec<bool>,
 }
 
 impl Expectation {

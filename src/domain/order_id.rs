@@ -32,7 +32,7 @@ pub fn order_id(event_id: Uuid, buyer: &str, idempotency_key: Option<&str>) -> U
 /// The first half of an order's id, which stands for its buyer when tickets are counted against a
 /// limit. It has 60 bits of the hash, so two buyers of an event do not share one in practice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BuyerId(u64);
+pub struct BuyerId(pub u64);
 
 impl BuyerId {
     pub fn of(order_id: Uuid) -> Self {

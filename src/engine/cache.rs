@@ -9,6 +9,7 @@ use quick_cache::{Weighter, unsync};
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use super::buyers::Buyers;
 use crate::{
     domain::{Books, Event, Hall},
     store::halls::SeatMap,
@@ -35,6 +36,7 @@ pub enum Apart {
 }
 
 pub struct Cache {
+    pub(super) buyers: Buyers,
     events: Mutex<unsync::Cache<Uuid, Arc<Known>, Bytes>>,
     seat_maps: Mutex<unsync::Cache<Uuid, SeatMap, Bytes>>,
     apart: Mutex<unsync::Cache<Uuid, (Apart, Instant)>>,
@@ -43,6 +45,7 @@ pub struct Cache {
 impl Default for Cache {
     fn default() -> Self {
         Self {
+            buyers: Buyers::default(),
             events: unsync::Cache::with_weighter(EVENT_BYTES, Bytes).into(),
             seat_maps: unsync::Cache::with_weighter(SEAT_MAP_BYTES, Bytes).into(),
             apart: unsync::Cache::new(MOST_APART).into(),
@@ -69,10 +72,6 @@ impl Cache {
 
     pub fn seat_map(&self, id: Uuid) -> Option<SeatMap> {
         self.seat_maps.lock().get(&id).cloned()
-    }
-
-    pub(super) fn has_seat_map(&self, id: Uuid) -> bool {
-        self.seat_maps.lock().peek(&id).is_some_and(|map| map.hall.seating.size() > 0)
     }
 
     pub fn remember(&self, event: Event, seen_at: DateTime<Utc>, hall: Option<Hall>) {

@@ -52,7 +52,7 @@ pub async fn run(cache: &Cache, pool: &Pool, manner: Manner, mut batch: Vec<Pend
             if !matches!(fault, Fault::Busy(_)) {
                 cache.forget(event_id);
             }
-            batch.into_iter().for_each(|pending| results.fail(pending, &fault, true));
+            results = Results::failed(batch, &fault, true);
         }
     }
     results
@@ -78,11 +78,13 @@ async fn transact(
 
     let configures = writes.iter().any(|write| matches!(write, Write::Settings(..)));
     let deletes = writes.iter().any(|write| matches!(write, Write::Deletion));
-    books.event.version += write(db, manner, event_id, books.now, writes).await?;
+    let commits = write(cache, db, manner, event_id, books.now, writes).await?;
+    books.event.version += commits;
     if configures && !deletes {
         books.event = events::get(db, event_id).await?;
     }
-    db.commit().await?;
+    events::commit(db, event_id).await?;
+    cache.buyers.count_commits(event_id, commits);
 
     let finish = |answer| match answer {
         Answer::Refused(why) if expired >= MAX_OVERDUE && why.is_for_want_of_tickets() => None,
@@ -151,6 +153,7 @@ async fn decide(
 
 /// Writes in order, and says how many calls of the commit that took.
 async fn write(
+    cache: &Cache,
     db: &mut Db,
     manner: Manner,
     event_id: Uuid,
@@ -167,6 +170,7 @@ async fn write(
             changes.push(change);
         }
         if !changes.is_empty() {
+            cache.buyers.meet(event_id, &changes);
             let mut commit = Commit::under_lock(now);
             commit.add(event_id, &Expectation::default(), &changes);
             commit.send(db, manner).await?;

@@ -10,6 +10,7 @@
 //! answered from books that were read after it arrived. No answer rests on the cache.
 
 mod admission;
+mod buyers;
 mod cache;
 mod lanes;
 mod locked;
@@ -24,5 +25,5 @@ pub use cache::{Cache, Known};
 pub use lanes::Engine;
 pub use pending::{Next, Pending, Reply, Results};
 pub use per_event::PerEvent;
-pub use round::{Group, Round};
+pub use round::Round;
 pub use watchers::Watchers;

@@ -90,6 +90,22 @@ pub struct Results {
 }
 
 impl Results {
+    pub(super) fn failed(batch: Vec<Pending>, fault: &Fault, wrote: bool) -> Self {
+        let mut results = Self::default();
+        batch.into_iter().for_each(|pending| results.fail(pending, fault, wrote));
+        results
+    }
+
+    /// Whether nothing could be done, for something that was in the way.
+    pub(super) fn is_stuck(&self) -> bool {
+        self.answered.is_empty() && self.again.iter().all(|(_, next)| *next == Next::Later)
+    }
+
+    /// A refusal or a replay needs no lock, and so says nothing of the row.
+    pub(super) fn wrote(&self) -> bool {
+        self.answered.iter().any(|(_, it)| matches!(it, Ok(Answer::Placed(_) | Answer::Done(_))))
+    }
+
     pub(super) fn lock_for(&mut self, mut pending: Pending) {
         pending.needs_lock = true;
         self.again.push((pending, Next::Lock));

@@ -70,7 +70,7 @@ impl Round {
                 }
             }
             if !commands.is_empty() {
-                round.groups.push(Group::plan(event_id, books, commands));
+                round.groups.push(Group::plan(cache, event_id, books, commands));
             }
         }
         round
@@ -80,6 +80,10 @@ impl Round {
     pub(super) fn any_needs_lock(cache: &Cache, batch: &[Pending]) -> bool {
         let (books, apart) = (cache.books(batch[0].event_id), cache.apart(batch[0].event_id));
         batch.iter().any(|pending| needs_lock(pending, books.as_ref(), apart))
+    }
+
+    pub(super) fn chooses_seats(&self) -> bool {
+        self.groups.iter().flat_map(|group| &group.expected).any(|books| books.event.is_seated())
     }
 
     pub fn statement(&self) -> Commit<'_> {
@@ -128,7 +132,12 @@ impl Round {
 }
 
 impl Group {
-    fn plan(event_id: Uuid, expected: Option<Books>, mut commands: Vec<Pending>) -> Self {
+    fn plan(
+        cache: &Cache,
+        event_id: Uuid,
+        expected: Option<Books>,
+        mut commands: Vec<Pending>,
+    ) -> Self {
         let (mut changes, mut changing, mut asking) = (Vec::new(), Vec::new(), Vec::new());
         let (mut expectation, mut applied) = (Expectation::default(), expected.clone());
         if let (Some(before), Some(books)) = (&expected, &mut applied) {
@@ -154,7 +163,9 @@ impl Group {
                     _ => asking.push(pending),
                 }
             }
-            expectation = Expectation::of(&before.event, &changes);
+            let (own_commits, unseen) = cache.buyers.meet(event_id, &changes);
+            expectation =
+                Expectation { own_commits, unseen, ..Expectation::of(&before.event, &changes) };
         }
         asking.append(&mut commands);
         Self { event_id, expected, applied, expectation, changes, changing, asking }
@@ -171,6 +182,7 @@ impl Group {
             }
         }
         books.event.version += 1;
+        cache.buyers.count_commits(self.event_id, 1);
         cache.remember(books.event, at, books.hall);
     }
 

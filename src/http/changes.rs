@@ -76,7 +76,8 @@ impl Feeds {
     }
 
     async fn read(&self, (event_id, after, limit): Ask) -> Result<Found, Fault> {
-        let page = feed::page(&mut self.pool.get().await?, event_id, after, limit).await?;
+        let page =
+            feed::page(&mut self.pool.get_for(event_id).await?, event_id, after, limit).await?;
         let changes = Changes { items: page.entries, next: page.next.to_string() };
         let json = serde_json::to_vec(&changes).expect("the API's types are plain data").into();
         Ok(Found { json, is_empty: changes.items.is_empty(), version: page.version })
@@ -107,7 +108,7 @@ pub async fn list(
     while found.is_empty && Instant::now() < deadline {
         let change = timeout_at(deadline, feeds.watchers.past(id, found.version));
         let Some(Ok(version)) = feeds.stopping.run_until_cancelled(change).await else { break };
-        found = feeds.shared_reads.get_or_insert_async(&(ask, version), feeds.read(ask)).await?;
+        found = feeds.shared_reads.get_or_insert_async(&(ask, version?), feeds.read(ask)).await?;
     }
     Ok(([(CONTENT_TYPE, "application/json")], found.json).into_response())
 }

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     domain::{Answer, Audit, Command, Event, EventChange, Fault, NewEvent, Refusal},
     store::{
-        self,
+        self, Worker,
         events::{self, Created},
     },
     strategy::{self, DEFAULT},
@@ -51,7 +51,7 @@ pub async fn create(
     let created = |event: Event| {
         (StatusCode::CREATED, [(LOCATION, path(&event))], Json(event.shown())).into_response()
     };
-    let mut db = app.store().sales.get().await?;
+    let mut db = events::connect_to_create(&app.store().sales, event.id, key.as_deref()).await?;
     match events::create(&mut db, &event, &new, key.as_deref()).await {
         Ok(Created::Now) => Ok(created(event)),
         Ok(Created::Earlier(event)) => Ok(replayed(created(*event))),
@@ -74,7 +74,7 @@ pub async fn list(
     Params(paging): Params<PageParams>,
     _: NoBody,
 ) -> Result<Json<Page<Event>>, Problem> {
-    let mut db = app.store().reads.get().await?;
+    let mut db = app.store().reads.get_on(Worker::ALL).await?;
     let found = events::page(&mut db, paging.after(), paging.rows_to_read()).await?;
     Ok(Json(paging.page(found.into_iter().map(Event::shown).collect(), |event| event.id)))
 }
@@ -89,7 +89,7 @@ pub async fn get(
     Ids(id): Ids<Uuid>,
     _: NoInput,
 ) -> Result<Json<Event>, Problem> {
-    Ok(Json(events::get(&mut app.store().reads.get().await?, id).await?.shown()))
+    Ok(Json(events::get(&mut app.store().reads.get_for(id).await?, id).await?.shown()))
 }
 
 /// Change an event, even in the middle of a sale
@@ -139,5 +139,5 @@ pub async fn audit(
     Ids(id): Ids<Uuid>,
     _: NoInput,
 ) -> Result<Json<Audit>, Problem> {
-    Ok(Json(store::audit::audit(&mut app.store().audits.get().await?, id).await?))
+    Ok(Json(store::audit::audit(&mut app.store().audits.get_for(id).await?, id).await?))
 }

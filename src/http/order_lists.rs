@@ -54,7 +54,7 @@ pub async fn get(
     Ids((event_id, id)): Ids<(Uuid, Uuid)>,
     _: NoInput,
 ) -> Result<Json<Order>, Problem> {
-    let found = orders::get(&mut app.store().reads.get().await?, event_id, id).await?;
+    let found = orders::get(&mut app.store().reads.get_for(event_id).await?, event_id, id).await?;
     Ok(Json(found.ok_or(Refusal::NoSuchOrder)?.shown()))
 }
 
@@ -121,7 +121,7 @@ async fn read(
     // To fill a page with a rare status may take a look at every order.
     let may_take_long = filter.status.is_some() && filter.buyer.is_none();
     let pool = if may_take_long { &app.store().audits } else { &app.store().reads };
-    let mut db = pool.get().await?;
+    let mut db = pool.get_for(id).await?;
     let found = orders::page(&mut db, id, filter, after, limit).await?;
     if found.is_empty() {
         events::get(&mut db, id).await?;

@@ -53,7 +53,8 @@ pub async fn get(
     _: NoInput,
 ) -> Result<Response, Problem> {
     let cache = &app.sales.shop.engine.cache;
-    let map = halls::read(&mut app.store().reads.get().await?, id, cache.seat_map(id)).await?;
+    let map =
+        halls::read(&mut app.store().reads.get_for(id).await?, id, cache.seat_map(id)).await?;
     cache.remember_seat_map(id, map.clone());
 
     let tag = format!("\"{}\"", map.version);

@@ -111,7 +111,8 @@ async fn start(
     let (id, request) = (request.order_id, Request { strategy: Some(name), ..request });
 
     // The instance has seen the event before, as it would have in a real sale.
-    let event = events::get(&mut app.store().reads.get().await?, new.event_id).await?;
+    let event =
+        events::get(&mut app.store().reads.get_for(new.event_id).await?, new.event_id).await?;
     if let Some(feature) = event.needs_engine_for() {
         let cause = format!("an event with {feature} cannot be stepped");
         return Err(Problem::invalid_field("event_id", cause));

@@ -14,6 +14,9 @@ pub async fn run(Shop { backends, .. }: &Shop) -> Result<String, Fault> {
     let Ok(redis) = backends.redis() else {
         return Ok("nothing to do: REDIS_URL is not set".into());
     };
+    if backends.store.reads.is_on_citus() {
+        return Ok("nothing to do: `redis-gate` does not run on Citus".into());
+    }
     let (mut after, mut loaded) = (Uuid::nil(), 0);
     loop {
         let page = events::gated_page(&mut backends.store.reads.get().await?, after, PAGE).await?;

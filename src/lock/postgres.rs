@@ -11,7 +11,7 @@ use super::{
     client::Locks,
     transcript::{Sent, unindented},
 };
-use crate::store::{self, Patience, Pool};
+use crate::store::{self, Param, Params, Patience, Pool, spelled};
 
 /// Takes a free or expired row. The first WHERE lets a waiter poll without writing anything; the
 /// second one decides a race.
@@ -62,11 +62,10 @@ async fn changes_row(
     number: Option<i64>,
 ) -> Result<bool, LockError> {
     let mut db = pool.get().await.map_err(failed)?;
-    claim.record(|| sent(sql, claim, number));
-    let changed = match number {
-        Some(number) => db.write(sql, &[&claim.name, &claim.owner, &number]).await,
-        None => db.write(sql, &[&claim.name, &claim.owner]).await,
-    };
+    let mut params: Vec<&dyn Param> = vec![&claim.name, &claim.owner];
+    params.extend(number.as_ref().map(|number| number as &dyn Param));
+    claim.record(|| sent(sql, &params));
+    let changed = db.write(sql, &params).await;
     Ok(!changed.map_err(failed)?.is_empty())
 }
 
@@ -102,14 +101,8 @@ fn failed(cause: impl Display) -> LockError {
 }
 
 /// The statement with its values in place. The summary goes as far as the owner.
-fn sent(sql: &str, claim: &Claim, number: Option<i64>) -> Sent {
-    let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
-    // The name goes in last, because it may itself hold a `$2`.
-    let fill = |sql: &str| {
-        let sql = sql.replace("$3", &number.unwrap_or_default().to_string());
-        sql.replace("$2", &quoted(&claim.owner)).replace("$1", &quoted(&claim.name))
-    };
+fn sent(sql: &str, params: Params<'_>) -> Sent {
     let start = sql.split_inclusive("$2").next().unwrap_or(sql);
-    let line = fill(start).split_whitespace().collect::<Vec<_>>().join(" ");
-    Sent::new(&format!("{line} …"), fill(&unindented(sql)))
+    let line = spelled(start, params).split_whitespace().collect::<Vec<_>>().join(" ");
+    Sent::new(&format!("{line} …"), spelled(&unindented(sql), params))
 }

@@ -14,7 +14,7 @@ pub struct Shop {
 impl Shop {
     pub fn new(backends: Backends, lab: bool) -> Arc<Self> {
         let metrics = Metrics::default();
-        let engine = Engine::new(backends.store.batches.clone(), lab, metrics.batch_size.clone());
+        let engine = Engine::new(backends.store.clone(), lab, metrics.batch_size.clone());
         Arc::new(Self { backends, metrics, engine })
     }
 }

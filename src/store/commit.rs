@@ -18,13 +18,13 @@ use crate::domain::{Change, Expectation, Fault, Window, buyers_ids};
 
 const COMMIT: &str = "\
 SELECT at, landed, busy, books FROM boxoffice_commit(
-    $1, $2, $3, $4, $5, $6,
-    $7, $8, $9, $10, $11, -- expected of the events
-    $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, -- changes to orders
-    $27, $28, $29, $30, $31, $32, $33, -- to types and seats
-    $34, $35, $36) -- asked about";
+    $1, $2, $3, $4, $5, $6, $7, $8, $9,
+    $10, $11, $12, $13, $14, $15, -- expected of the events
+    $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, -- changes to orders
+    $32, $33, $34, $35, $36, $37, $38, -- to types and seats
+    $39, $40, $41) -- asked about";
 
-const LOOK_UP: &str = "SELECT boxoffice_books($1, $2, $3, $4)";
+const LOOK_UP: &str = "SELECT boxoffice_books($1, $2, $3, $4, $5)";
 
 #[derive(Clone, Copy)]
 pub struct Manner {
@@ -33,6 +33,8 @@ pub struct Manner {
     /// Whether to count a buyer's tickets however many orders that takes.
     pub patient: bool,
     pub lab: bool,
+    /// A random number that stands for this instance.
+    pub seller: i64,
 }
 
 #[derive(Default)]
@@ -60,8 +62,8 @@ pub struct Commit<'a> {
     seats: (Vec<i32>, Vec<&'a Arc<str>>, Vec<bool>),
 }
 
-/// Id, terms, tickets, version, nobody waits.
-type Events = (Vec<Uuid>, Vec<i64>, Vec<i64>, Vec<Option<i64>>, Vec<bool>);
+/// Id, terms, tickets, version, nobody waits, own commits.
+type Events = (Vec<Uuid>, Vec<i64>, Vec<i64>, Vec<Option<i64>>, Vec<bool>, Vec<i64>);
 
 #[derive(Default)]
 struct Changes<'a> {
@@ -80,6 +82,15 @@ struct Changes<'a> {
     owns_at_most: Vec<Option<i64>>,
     from: Vec<Uuid>,
     to: Vec<Uuid>,
+    unseen: Vec<bool>,
+}
+
+/// The parameters that are worked out as the statement is sent.
+struct Derived {
+    /// Never null, which would crash Citus.
+    first_event: Uuid,
+    wait_ms: i32,
+    on_citus: bool,
 }
 
 impl<'a> Commit<'a> {
@@ -94,11 +105,13 @@ impl<'a> Commit<'a> {
         if changes.is_empty() {
             return;
         }
-        let Expectation { terms, tickets, version, nobody_waits, window, .. } = *expected;
-        self.events.extend([(event_id, terms, tickets, version, nobody_waits)]);
+        let Expectation { terms, tickets, version, nobody_waits, window, own_commits, .. } =
+            *expected;
+        self.events.extend([(event_id, terms, tickets, version, nobody_waits, own_commits)]);
         self.window = self.window.and(window);
         for (index, change) in changes.iter().enumerate() {
             self.add_change(change, expected.owns_at_most.get(index).copied().flatten());
+            self.changes.unseen.push(expected.unseen.get(index) == Some(&true));
         }
     }
 
@@ -134,8 +147,8 @@ impl<'a> Commit<'a> {
 
     /// Outside a transaction this is one round trip, and no lock outlasts it.
     pub async fn send(&self, db: &mut Db, manner: Manner) -> Result<Committed, Fault> {
-        let wait_ms = manner.wait.as_millis() as i32;
-        let (sql, params) = self.statement(&manner, &wait_ms);
+        let derived = self.derived(manner, db.is_on_citus());
+        let (sql, params) = self.statement(&manner, &derived);
         let row = db.call(sql, &params).await?.swap_remove(0);
         let truth: Truth = parsed_if_any(&row, row.len() - 1)?.unwrap_or_default();
         if sql == LOOK_UP {
@@ -145,22 +158,32 @@ impl<'a> Commit<'a> {
     }
 
     /// What [`Commit::send`] sends, with its values.
-    pub fn spelled(&self, manner: Manner) -> String {
-        let wait_ms = manner.wait.as_millis() as i32;
-        let (sql, params) = self.statement(&manner, &wait_ms);
+    pub fn spelled(&self, manner: Manner, on_citus: bool) -> String {
+        let derived = self.derived(manner, on_citus);
+        let (sql, params) = self.statement(&manner, &derived);
         spelled(sql, &params)
     }
 
+    fn derived(&self, manner: Manner, on_citus: bool) -> Derived {
+        let first_event = self.events.0.iter().chain(&self.asks.event).next().copied();
+        let (first_event, wait_ms) =
+            (first_event.unwrap_or_default(), manner.wait.as_millis() as i32);
+        Derived { first_event, wait_ms, on_citus }
+    }
+
     #[rustfmt::skip]
-    fn statement<'s>(&'s self, manner: &'s Manner, wait_ms: &'s i32) -> (&'static str, Vec<&'s dyn Param>) {
+    fn statement<'s>(&'s self, manner: &'s Manner, derived: &'s Derived) -> (&'static str, Vec<&'s dyn Param>) {
         let Self { locked_at, asks, window, events: e, changes: c, types: t, seats: s } = self;
+        let Manner { patient, lab, seller, .. } = manner;
+        let Derived { first_event, wait_ms, on_citus } = derived;
         match c.order.is_empty() {
-            true => (LOOK_UP, vec![&asks.event, &asks.order, &asks.takes, &manner.patient]),
+            true => (LOOK_UP, vec![first_event, &asks.event, &asks.order, &asks.takes, patient]),
             false => (COMMIT, vec![
-                locked_at, wait_ms, &manner.patient, &manner.lab, &window.opens_at, &window.closes_at,
-                &e.0, &e.1, &e.2, &e.3, &e.4,
+                first_event, locked_at, wait_ms, seller, on_citus, patient, lab,
+                &window.opens_at, &window.closes_at,
+                &e.0, &e.1, &e.2, &e.3, &e.4, &e.5,
                 &c.event, &c.order, &c.edits, &c.kind, &c.status, &c.quantity, &c.buyer, &c.key,
-                &c.hold_seconds, &c.details, &c.sold, &c.held, &c.owns_at_most, &c.from, &c.to,
+                &c.hold_seconds, &c.details, &c.sold, &c.held, &c.owns_at_most, &c.from, &c.to, &c.unseen,
                 &t.0, &t.1, &t.2, &t.3, &s.0, &s.1, &s.2,
                 &asks.event, &asks.order, &asks.takes,
             ]),

@@ -8,7 +8,10 @@ use std::{pin::pin, time::Duration};
 
 use deadpool::managed::Object;
 use futures_util::future::join3;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{Instant, timeout},
+};
 use tokio_postgres::{Error, Row};
 
 use super::{
@@ -80,6 +83,8 @@ pub struct Db {
     /// The transaction's last statement succeeded, and has made its commit durable.
     ready_to_commit: bool,
     awaiting_reply: bool,
+    /// Its place in a Citus worker's quota.
+    _place: Option<OwnedSemaphorePermit>,
 }
 
 impl Db {
@@ -90,7 +95,17 @@ impl Db {
             in_transaction: false,
             ready_to_commit: false,
             awaiting_reply: false,
+            _place: None,
         }
+    }
+
+    pub(super) fn occupying(mut self, place: Option<OwnedSemaphorePermit>) -> Self {
+        self._place = place;
+        self
+    }
+
+    pub fn is_on_citus(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.citus.is_there())
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -170,7 +185,10 @@ impl Db {
         let reply = exchange(link, trip, self.patience).await;
         (self.awaiting_reply, link.last_used) = (false, Instant::now());
 
+        let in_doubt = if commits { Fault::Unknown } else { Fault::Unavailable };
         let fault = match reply {
+            Err(Failure::Refused(fault)) => fault,
+            Err(Failure::Lost(cause)) => in_doubt(cause),
             Ok(rows) => {
                 link.at_rest = !self.in_transaction;
                 return Ok(rows);
@@ -179,9 +197,10 @@ impl Db {
                 link.at_rest = !self.in_transaction;
                 return Err(fault);
             }
-            Err(Failure::Refused(fault)) => fault,
-            Err(Failure::Lost(cause)) if commits => Fault::Unknown(cause),
-            Err(Failure::Lost(cause)) => Fault::Unavailable(cause),
+            Err(Failure::Unproven(cause)) => {
+                link.at_rest = !self.in_transaction;
+                return Err(in_doubt(cause));
+            }
         };
         // When one connection breaks, the idle ones have most likely broken with it.
         if let (Fault::Unknown(_) | Fault::Unavailable(_), Some(pool)) =
@@ -219,49 +238,48 @@ async fn exchange(link: &Link, trip: Trip<'_>, patience: Patience) -> Result<Vec
             (verdict, true)
         }
     };
+    if let Some(warning) = link.doubt() {
+        return Err(Failure::Lost(format!("Postgres: {warning}")));
+    }
     match reply {
-        _ if link.skipped_the_standby() => {
-            Err(Failure::Lost("Postgres: the synchronous standby did not confirm it".into()))
-        }
         Some(reply) if !late => reply,
-        Some(Err(Failure::Undone(fault))) => Err(Failure::Refused(fault)),
-        Some(Err(failure)) => Err(failure),
+        Some(Err(Failure::Undone(fault) | Failure::Refused(fault))) => Err(Failure::Refused(fault)),
         _ => Err(Failure::Lost("Postgres: no reply in time".into())),
     }
 }
 
 async fn travel(link: &Link, trip: Trip<'_>, patience: Patience) -> Result<Vec<Row>, Failure> {
+    let of_statement = |error| Failure::of_statement(error, link.citus.is_there());
+    let of_commit = |error| Failure::of_commit(error, link.citus.is_there());
     match trip {
-        Trip::Statement(sql, params) => {
-            link.query(sql, params).await.map_err(Failure::of_statement)
-        }
+        Trip::Statement(sql, params) => link.query(sql, params).await.map_err(of_statement),
         Trip::Frequent(sql, params) => {
             let prepared = link.prepare(sql, params).await;
-            let prepared = prepared.map_err(|error| match Failure::of_statement(error) {
+            let prepared = prepared.map_err(|error| match of_statement(error) {
                 Failure::Lost(cause) => Failure::Refused(Fault::Unavailable(cause)),
                 failure => failure,
             })?;
             let mut rows = Vec::new();
             match link.execute(sql, prepared, params, &mut rows).await {
                 Ok(()) => Ok(rows),
-                Err(error) if rows.is_empty() => Err(Failure::of_statement(error)),
+                Err(error) if rows.is_empty() => Err(of_statement(error)),
                 // Outside a transaction, the commit comes after the rows.
-                Err(error) => Err(Failure::of_commit(error)),
+                Err(error) => Err(of_commit(error)),
             }
         }
-        Trip::Commit { is_ready: true } => link.script("COMMIT").await.map_err(Failure::of_commit),
-        Trip::Script(sql) => link.script(sql).await.map_err(Failure::of_statement),
+        Trip::Commit { is_ready: true } => link.script("COMMIT").await.map_err(of_commit),
+        Trip::Script(sql) => link.script(sql).await.map_err(of_statement),
         // Here and not at BEGIN, where the SELECT would take a serializable snapshot too early.
         // It also fails in a failed transaction, whose COMMIT alone would report success.
         Trip::Commit { is_ready: false } => {
-            link.script(&format!("{DURABLY}; COMMIT")).await.map_err(Failure::of_commit)
+            link.script(&format!("{DURABLY}; COMMIT")).await.map_err(of_commit)
         }
         Trip::Wrapped(sql, params) => {
             let begin = opening("BEGIN", patience) + DURABLY;
             match join3(link.script(&begin), link.query(sql, params), link.script("COMMIT")).await {
-                (_, Err(error), Ok(_)) => Err(Failure::of_statement(error)),
-                (_, Err(error), Err(_)) => Err(Failure::of_commit(error)),
-                (Ok(_), Ok(rows), committed) => committed.map(|_| rows).map_err(Failure::of_commit),
+                (_, Err(error), Ok(_)) => Err(of_statement(error)),
+                (_, Err(error), Err(_)) => Err(of_commit(error)),
+                (Ok(_), Ok(rows), committed) => committed.map(|_| rows).map_err(of_commit),
                 (Err(error), Ok(_), _) => Err(Failure::Lost(Fault::from(error).to_string())),
             }
         }

@@ -7,6 +7,7 @@ use super::{
     connection::Db,
     json::all_parsed,
     param::{Jsonb, Param},
+    pool::Pool,
 };
 use crate::domain::{Event, Fault, NewEvent, Types};
 
@@ -18,6 +19,14 @@ pub enum Created {
     KeyInUse,
 }
 
+/// On Citus, a replay goes to the worker of the event that its key made.
+pub async fn connect_to_create(pool: &Pool, id: Uuid, key: Option<&str>) -> Result<Db, Fault> {
+    let Some(key) = key.filter(|_| pool.is_on_citus()) else { return pool.get_for(id).await };
+    let select = "SELECT coalesce((SELECT event_id FROM boxoffice_event_keys WHERE idempotency_key = $1), $2)";
+    let id = pool.get().await?.read(select, &[&key, &id]).await?[0].try_get(0)?;
+    pool.get_for(id).await
+}
+
 /// `event` is what `new` makes.
 pub async fn create(
     db: &mut Db,
@@ -26,40 +35,59 @@ pub async fn create(
     key: Option<&str>,
 ) -> Result<Created, Fault> {
     db.begin("BEGIN").await?;
-    let created = match key {
+    let id = match key {
         Some(key) => claim_key(db, key, event.id, new).await?,
-        None => Created::Now,
+        None => Some(event.id),
     };
-    if let Created::Now = created {
-        let insert = "INSERT INTO events (id, name, capacity, remaining, strategy, max_per_buyer,
-                                          hold_seconds, opens_at, closes_at)
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-        db.write(insert, &settings(event)).await?;
-        if let Some(types) = &new.types {
-            replace_types(db, event, types).await?;
-        }
+    let Some(id) = id else {
+        return db.commit().await.map(|()| Created::KeyInUse);
+    };
+    // A replay inserts too: that waits for an event whose commit a Citus worker has yet to finish.
+    let insert = "INSERT INTO events (id, name, capacity, remaining, strategy, max_per_buyer,
+                                      hold_seconds, opens_at, closes_at)
+                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (id) DO NOTHING RETURNING id";
+    let was_missing = db.write(insert, &settings(&Event { id, ..event.clone() })).await?.len() == 1;
+    let created = match (id == event.id, was_missing) {
+        (true, _) => Created::Now,
+        (false, false) => Created::Earlier(Box::new(get(db, id).await?)),
+        (false, true) => return db.rollback().await.map(|()| Created::KeyInUse),
+    };
+    if let (Created::Now, Some(types)) = (&created, &new.types) {
+        replace_types(db, event, types).await?;
     }
-    db.commit().await?;
+    commit(db, id).await?;
     Ok(created)
 }
 
-async fn claim_key(db: &mut Db, key: &str, id: Uuid, new: &NewEvent) -> Result<Created, Fault> {
+/// The id of the event that the key stands for, or `None` if it was used for other settings.
+async fn claim_key(
+    db: &mut Db,
+    key: &str,
+    id: Uuid,
+    new: &NewEvent,
+) -> Result<Option<Uuid>, Fault> {
     let request = serde_json::to_vec(new).expect("settings are plain data");
     let hash = Uuid::from_slice(&Sha256::digest(request)[..16]).expect("16 bytes").to_string();
     // A replay writes too, so that its commit waits for the standby as the first one did.
     let claim = "INSERT INTO boxoffice_event_keys (idempotency_key, event_id, request_hash)
                  VALUES ($1, $2, $3)
                  ON CONFLICT (idempotency_key) DO UPDATE SET idempotency_key = $1
-                 RETURNING event_id, request_hash = $3";
-    let row = db.write(claim, &[&key, &id, &hash]).await?.swap_remove(0);
-    match (row.try_get::<_, Uuid>(0)?, row.try_get(1)?) {
-        (first, _) if first == id => Ok(Created::Now),
-        (first, true) => match get(db, first).await {
-            Err(Fault::NoSuchEvent) => Ok(Created::KeyInUse),
-            found => Ok(Created::Earlier(Box::new(found?))),
-        },
-        (_, false) => Ok(Created::KeyInUse),
+                 RETURNING CASE WHEN request_hash = $3 THEN event_id END";
+    Ok(db.write(claim, &[&key, &id, &hash]).await?[0].try_get(0)?)
+}
+
+/// Commits a transaction that has written to this event.
+pub async fn commit(db: &mut Db, id: Uuid) -> Result<(), Fault> {
+    db.commit().await?;
+    if db.is_on_citus() {
+        // The coordinator hides the worker's warning that a COMMIT has not reached its standby.
+        let confirmed = db.call("SELECT boxoffice_await_standby($1)", &[&id]).await;
+        confirmed.map_err(|fault| match fault {
+            Fault::Unknown(_) => fault,
+            fault => Fault::Unknown(fault.to_string()),
+        })?;
     }
+    Ok(())
 }
 
 pub async fn get(db: &mut Db, id: Uuid) -> Result<Event, Fault> {
@@ -68,7 +96,9 @@ pub async fn get(db: &mut Db, id: Uuid) -> Result<Event, Fault> {
 }
 
 pub async fn page(db: &mut Db, after: Uuid, limit: i64) -> Result<Vec<Event>, Fault> {
-    let select = "SELECT to_json(e) FROM boxoffice_events e WHERE id > $1 ORDER BY id LIMIT $2";
+    let select = "SELECT to_json(e) FROM (
+                      SELECT * FROM boxoffice_events WHERE id > $1 ORDER BY id LIMIT $2) e
+                  ORDER BY id";
     all_parsed(db.read(select, &[&after, &limit]).await?)
 }
 
@@ -106,7 +136,7 @@ pub async fn delete(db: &mut Db, id: Uuid) -> Result<(), Fault> {
     for table in tables.into_iter().chain(["boxoffice_types"]) {
         // In parts, because no statement may take long.
         let delete = format!(
-            "WITH gone AS (DELETE FROM {table} WHERE ctid = ANY(ARRAY(
+            "WITH gone AS (DELETE FROM {table} WHERE event_id = $1 AND ctid = ANY(ARRAY(
                  SELECT ctid FROM {table} WHERE event_id = $1 LIMIT $2)) RETURNING true)
              SELECT FROM gone HAVING count(*) = $2"
         );

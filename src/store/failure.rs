@@ -12,13 +12,16 @@ pub(super) enum Failure {
     Undone(Fault),
     /// Nothing was committed, and the connection is of no more use.
     Refused(Fault),
+    /// A Citus coordinator failed the statement, which its worker may have committed all the same.
+    /// The connection is as good as before.
+    Unproven(String),
     /// Nobody can tell what became of the statement.
     Lost(String),
 }
 
 impl Failure {
-    pub fn of_statement(error: Error) -> Self {
-        let Some(said) = error.as_db_error().filter(|said| proves_rollback(said)) else {
+    pub fn of_statement(error: Error, on_citus: bool) -> Self {
+        let Some(said) = error.as_db_error().filter(|said| is_plain_error(said)) else {
             return Self::Lost(describe(&error));
         };
         match said.code().code() {
@@ -26,20 +29,27 @@ impl Failure {
             "40001" | "40P01" => Self::Undone(Fault::Conflict(said.message().into())),
             // A duplicate key, or one of our own checks.
             "23505" | "BX001" => Self::Undone(Fault::Unexpected(said.message().into())),
-            "23514" if said.constraint().is_some_and(|name| name.starts_with("boxoffice_")) => {
+            "23514" if said.message().contains("boxoffice_") => {
                 Self::Undone(Fault::Unexpected(said.message().into()))
             }
-            // Lock timeout; statement timeout or cancel request.
-            "55P03" | "57014" => Self::Undone(Fault::BLOCKED),
+            // Lock timeout.
+            "55P03" => Self::Undone(Fault::BLOCKED),
             // A former primary that is read-only now: a new connection may find the new one.
             "25006" => Self::Refused(error.into()),
+            _ if on_citus => Self::Unproven(describe(&error)),
+            // Statement timeout, or cancel request.
+            "57014" => Self::Undone(Fault::BLOCKED),
+            // Word of a lost server, which can come after the commit.
+            code if ["08", "57P0", "40003"].iter().any(|class| code.starts_with(class)) => {
+                Self::Lost(describe(&error))
+            }
             _ => Self::Undone(error.into()),
         }
     }
 
-    pub fn of_commit(error: Error) -> Self {
+    pub fn of_commit(error: Error, on_citus: bool) -> Self {
         let cause = describe(&error);
-        match Self::of_statement(error) {
+        match Self::of_statement(error, on_citus) {
             conflict @ Self::Undone(Fault::Conflict(_) | Fault::Unexpected(_)) => conflict,
             // A cancel request that arrives during the commit can be reported after it.
             Self::Undone(Fault::Busy(_)) => Self::Lost(cause),
@@ -49,12 +59,10 @@ impl Failure {
     }
 }
 
-/// A FATAL error can come after the commit. So can a pooler's or a coordinator's word that it has
-/// lost the server (class 08, 57P0x, 40003). Only Postgres names the routine that raised an error.
-fn proves_rollback(said: &DbError) -> bool {
-    let lost_server =
-        ["08", "57P0", "40003"].iter().any(|code| said.code().code().starts_with(code));
-    said.parsed_severity() == Some(Severity::Error) && said.routine().is_some() && !lost_server
+/// A FATAL error can come after the commit, and so can a pooler's. Only Postgres names the routine that
+/// raised an error.
+fn is_plain_error(said: &DbError) -> bool {
+    said.parsed_severity() == Some(Severity::Error) && said.routine().is_some()
 }
 
 /// Leaves out the error's detail, which can quote another buyer's row.

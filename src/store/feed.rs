@@ -71,7 +71,7 @@ pub async fn page(db: &mut Db, event_id: Uuid, after: Cursor, limit: i64) -> Res
     let select =
         "SELECT e.version, f.version, number, at, kind, order_id, buyer, created_at, status,
                          quantity, expires_at, details,
-                         CASE WHEN f.version IS NOT NULL THEN (SELECT boxoffice_await_standby()) END
+                         CASE WHEN f.version IS NOT NULL THEN (SELECT boxoffice_await_standby($1)) END
                   FROM events e LEFT JOIN boxoffice_feed_page($1, $2, $3, $4) f ON true
                   WHERE e.id = $1";
     let rows = db.read_durable(select, &[&event_id, &after.version, &after.read, &limit]).await?;

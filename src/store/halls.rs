@@ -30,9 +30,9 @@ impl SeatMap {
 /// The map as it is now. `known` is an earlier copy. An event without seats has an empty hall.
 pub async fn read(db: &mut Db, event_id: Uuid, known: Option<SeatMap>) -> Result<SeatMap, Fault> {
     // A version that a failover took back would come again for another change, unnoticed.
-    let select = "SELECT terms, version, types, taken, changes,
-                         CASE WHEN version IS DISTINCT FROM $3 THEN boxoffice_await_standby() END
-                  FROM boxoffice_hall($1, $2, $3) WHERE terms IS NOT NULL";
+    let select = "SELECT hall.terms, hall.version, types, taken, changes,
+                         CASE WHEN hall.version IS DISTINCT FROM $3 THEN boxoffice_await_standby(id) END
+                  FROM events, boxoffice_hall(id, $2, $3) hall WHERE id = $1 AND hall.terms IS NOT NULL";
     let (terms, version) = stamp(known.as_ref());
     let row = db.read_durable(select, &[&event_id, &terms, &version]).await?.pop();
     updated(known, row.ok_or(Fault::NoSuchEvent)?).await

@@ -4,10 +4,7 @@ use std::{
     collections::HashMap,
     future::poll_fn,
     pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -16,49 +13,65 @@ use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
-use tokio_postgres::{AsyncMessage, Client, Error, Row, Statement, error::SqlState};
+use tokio_postgres::{
+    AsyncMessage, Client, Error, Row, Statement,
+    error::{Severity, SqlState},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     address::{Address, Server},
     cancel,
+    citus::Citus,
     param::{Params, bind},
     pooler,
 };
 
 const OLDEST_POSTGRES: i32 = 14;
 const EXAMINE_AFTER_IDLE: Duration = Duration::from_millis(100);
+const EXAMINE_EVERY: Duration = Duration::from_secs(5);
 const EXAMINE_TIMEOUT: Duration = Duration::from_millis(500);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Where the warnings come from that make a commit doubtful. Their words follow `lc_messages`.
+const DOUBTS: [&str; 3] = [
+    "SyncRepWaitForLSN", // the wait for the synchronous standby was cancelled
+    "FinishRemoteTransactionCommit", // a Citus worker did not answer its COMMIT
+    "DefaultCitusNoticeReceiver", // a worker's own warning, which may be either of those
+];
 
 pub(super) struct Link {
     pub client: Client,
     pub last_used: Instant,
+    last_examined: Instant,
     /// False while a reply is awaited or a transaction is open.
     pub at_rest: bool,
     /// Whether the server's defaults suit a statement that is sent with no transaction around it.
     pub suits_bare_calls: bool,
     /// `None` behind a pooler, where the next transaction may run in another session.
     prepared: Option<Mutex<HashMap<String, Statement>>>,
-    standby_skipped: Arc<AtomicBool>,
+    /// The warning that a commit came with, although Postgres reported success.
+    doubt: Arc<OnceLock<String>>,
+    pub citus: Arc<Citus>,
     server: Arc<Server>,
     driver: AbortOnDropHandle<()>,
 }
 
 /// A plain client, for tools that look into the database or set it up.
 pub async fn connect(url: &str) -> anyhow::Result<Client> {
-    let link = Link::open(&Address::parse(url)?).await?;
+    let link = Link::open(&Connector::to(url)?).await?;
     drop(link.driver.detach());
     Ok(link.client)
 }
 
 impl Link {
     /// Connects to the first of the address's servers that takes writes.
-    async fn open(address: &Address) -> anyhow::Result<Self> {
+    async fn open(Connector { address, citus }: &Connector) -> anyhow::Result<Self> {
         let (servers, mut failures) = (address.servers(), Vec::new());
         for &(place, server) in &servers {
             // Boxed, or its TLS state would make the future of every sale far larger.
-            let opened = timeout(server.connect_timeout, Box::pin(Self::open_at(server))).await;
+            let opening = Box::pin(Self::open_at(server, citus));
+            let opened = timeout(server.connect_timeout, opening).await;
             match opened.unwrap_or_else(|_| Err(unreached(anyhow!("no reply in time")))) {
                 Ok(link) => {
                     address.prefer(place);
@@ -71,7 +84,7 @@ impl Link {
         Err(anyhow!(failures.join("; ")))
     }
 
-    async fn open_at(server: &Arc<Server>) -> anyhow::Result<Self> {
+    async fn open_at(server: &Arc<Server>, citus: &Arc<Citus>) -> anyhow::Result<Self> {
         let mut connected = server.config.connect(server.tls.clone()).await;
         if let (Err(error), Some(mode)) = (&connected, server.second_choice)
             && (error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
@@ -86,25 +99,27 @@ impl Link {
             None => unreached(error.into()),
         })?;
 
-        let standby_skipped = Arc::new(AtomicBool::new(false));
-        let skipped = standby_skipped.clone();
+        let doubt = Arc::new(OnceLock::new());
+        let raised = doubt.clone();
         let driver = AbortOnDropHandle::new(tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
-                // Known by where it was raised, since its words follow `lc_messages`.
                 if let AsyncMessage::Notice(notice) = message
-                    && notice.routine() == Some("SyncRepWaitForLSN")
+                    && notice.parsed_severity() == Some(Severity::Warning)
+                    && notice.routine().is_some_and(|routine| DOUBTS.contains(&routine))
                 {
-                    skipped.store(true, SeqCst);
+                    raised.set(notice.message().to_owned()).ok();
                 }
             }
         }));
         let mut link = Self {
             client,
             last_used: Instant::now(),
+            last_examined: Instant::now(),
             at_rest: true,
             suits_bare_calls: false,
             prepared: None,
-            standby_skipped,
+            doubt,
+            citus: citus.clone(),
             server: server.clone(),
             driver,
         };
@@ -120,7 +135,7 @@ impl Link {
                           current_setting('transaction_read_only')::bool,
                           current_setting('transaction_isolation') = 'read committed'
                               AND current_setting('client_min_messages') <> 'error',
-                          pg_backend_pid()";
+                          pg_backend_pid(), to_regproc('boxoffice_worker_of') IS NOT NULL";
         let found = self.client.query_typed_one(ask, &[]).await.context("Postgres")?;
         let (version, read_only): (i32, bool) = (found.try_get(0)?, found.try_get(1)?);
         anyhow::ensure!(
@@ -128,7 +143,10 @@ impl Link {
             "this is Postgres {version}: upgrade it to {OLDEST_POSTGRES} or later"
         );
         anyhow::ensure!(!read_only, "Postgres is read-only: DATABASE_URL must name the primary");
-        self.suits_bare_calls = found.try_get(2)?;
+        (self.suits_bare_calls, self.last_examined) = (found.try_get(2)?, Instant::now());
+        if found.try_get(4)? {
+            self.citus.notice();
+        }
         Ok(found.try_get(3)?)
     }
 
@@ -177,10 +195,8 @@ impl Link {
         self.client.batch_execute(sql).await.map(|()| Vec::new())
     }
 
-    /// Whether a commit's wait for the synchronous standby was cancelled. Postgres then reports
-    /// success, with a warning.
-    pub fn skipped_the_standby(&self) -> bool {
-        self.standby_skipped.load(SeqCst)
+    pub fn doubt(&self) -> Option<&String> {
+        self.doubt.get()
     }
 
     /// Asks the server to stop what this connection is doing. The request may arrive late and stop
@@ -198,21 +214,32 @@ fn unreached(error: anyhow::Error) -> anyhow::Error {
 }
 
 /// Makes a pool's connections, and says which may be lent again.
-pub(super) struct Connector(pub Arc<Address>);
+#[derive(Clone)]
+pub(super) struct Connector {
+    address: Arc<Address>,
+    pub citus: Arc<Citus>,
+}
+
+impl Connector {
+    pub fn to(url: &str) -> anyhow::Result<Self> {
+        Ok(Self { address: Arc::new(Address::parse(url)?), citus: Arc::default() })
+    }
+}
 
 impl Manager for Connector {
     type Type = Link;
     type Error = anyhow::Error;
 
     async fn create(&self) -> anyhow::Result<Link> {
-        Link::open(&self.0).await
+        Link::open(self).await
     }
 
     async fn recycle(&self, link: &mut Link, _: &Metrics) -> RecycleResult<anyhow::Error> {
+        let is_fresh = link.last_used.elapsed() < EXAMINE_AFTER_IDLE
+            && link.last_examined.elapsed() < EXAMINE_EVERY;
         let usable = link.at_rest
             && !link.client.is_closed()
-            && (link.last_used.elapsed() < EXAMINE_AFTER_IDLE
-                || matches!(timeout(EXAMINE_TIMEOUT, link.examine()).await, Ok(Ok(_))));
+            && (is_fresh || matches!(timeout(EXAMINE_TIMEOUT, link.examine()).await, Ok(Ok(_))));
         usable.then_some(()).ok_or(RecycleError::message("the connection is spent"))
     }
 }

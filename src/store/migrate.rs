@@ -101,7 +101,6 @@ async fn migrate(db: &mut Db, target: i64) -> anyhow::Result<()> {
     if ledger.has_reached(target) {
         return Ok(db.rollback().await?);
     }
-    run(db, WATCH_THE_CLIENT).await?;
     run(db, &ledger.adoption()).await?;
     for (version, (name, sql)) in (1..=target.max(ledger.version)).zip(MIGRATIONS) {
         if version > ledger.version {
@@ -115,7 +114,7 @@ async fn migrate(db: &mut Db, target: i64) -> anyhow::Result<()> {
     Ok(db.commit().await?)
 }
 
-async fn run(db: &mut Db, sql: &str) -> anyhow::Result<()> {
+pub(super) async fn run(db: &mut Db, sql: &str) -> anyhow::Result<()> {
     let Err(error) = db.run_script(sql).await? else {
         return Ok(());
     };
@@ -141,7 +140,7 @@ async fn run(db: &mut Db, sql: &str) -> anyhow::Result<()> {
 
 /// Instances that start together take turns. A waiter polls, so that it keeps no transaction
 /// open, and none of a pooler's connections.
-async fn begin_with_lock(db: &mut Db) -> anyhow::Result<()> {
+pub(super) async fn begin_with_lock(db: &mut Db) -> anyhow::Result<()> {
     let holder = "SELECT pid, coalesce(state LIKE 'idle%', false)
                   FROM pg_locks LEFT JOIN pg_stat_activity USING (pid)
                   WHERE locktype = 'advisory' AND granted AND datname = current_database()
@@ -151,7 +150,7 @@ async fn begin_with_lock(db: &mut Db) -> anyhow::Result<()> {
     loop {
         db.begin(BEGIN).await?;
         if db.read("SELECT WHERE pg_try_advisory_xact_lock($1)", &[&LOCK]).await?.len() == 1 {
-            return Ok(());
+            return run(db, WATCH_THE_CLIENT).await;
         }
         db.rollback().await?;
         if let Some(holder) = db.read(holder, &[&LOCK]).await?.first() {

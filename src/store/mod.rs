@@ -4,9 +4,11 @@ mod address;
 pub mod audit;
 pub mod books;
 mod cancel;
+mod citus;
 pub mod commit;
 mod connection;
 mod details;
+mod distribute;
 pub mod events;
 mod failure;
 pub mod feed;
@@ -21,9 +23,9 @@ mod pool;
 mod pooler;
 pub mod waitlist;
 
-use std::sync::Arc;
-
+pub use citus::Worker;
 pub use connection::{Db, Patience};
+pub use distribute::{Distributed, distribute};
 pub use link::connect;
 pub use migrate::LOCK_TABLE_VERSION;
 pub use param::{Jsonb, Param, Params, spelled};
@@ -36,7 +38,7 @@ pub const ENGINE_CONNECTIONS: usize = 5;
 /// cannot starve its holder, the shared batches, readers or the health check.
 #[derive(Clone)]
 pub struct Store {
-    /// The one-at-a-time strategies, whose buyers wait for an event's row.
+    /// The one-at-a-time strategies, whose buyers wait for an event's row. On Citus, the engine.
     pub sales: Pool,
     /// The engine's lanes.
     pub batches: Pool,
@@ -54,8 +56,8 @@ pub struct Store {
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(url: &str, sale_connections: usize) -> anyhow::Result<Self> {
-        let address = Arc::new(address::Address::parse(url)?);
-        let pool = |size, patience| Pool::to(&address, size, patience);
+        let connector = link::Connector::to(url)?;
+        let pool = |size, patience| Pool::to(&connector, size, patience);
         let store = Self {
             sales: pool(sale_connections, Patience::Brief)?,
             batches: pool(ENGINE_CONNECTIONS, Patience::Brief)?,

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use super::{connection::Db, json::all_parsed};
@@ -55,21 +54,35 @@ pub(super) async fn find(db: &mut Db, event_id: Uuid, ids: &[Uuid]) -> Result<Ve
     all_parsed(db.read(select, &[&event_id, &ids]).await?)
 }
 
-/// The event and the id of the most overdue holds, apart from those of the events in `except`.
-pub async fn overdue(db: &mut Db, except: &[Uuid], limit: i64) -> Result<Vec<(Uuid, Uuid)>, Fault> {
-    // With the limit hidden from it, the planner takes the plan that starts fastest: the index.
-    let select = "SELECT event_id, id FROM orders
-                  WHERE status = 'held' AND expires_at <= now() AND event_id <> ALL($1)
-                  ORDER BY expires_at LIMIT (SELECT $2)";
-    let rows = db.read(select, &[&except, &limit]).await?;
-    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+/// Holds that have run out, or soon will.
+#[derive(Default)]
+pub struct Due {
+    /// The event and the id of each.
+    pub overdue: Vec<(Uuid, Uuid)>,
+    pub more_soon: bool,
+    /// Why a Citus worker's are missing.
+    pub failure: Option<String>,
 }
 
-/// How long it is until the next hold runs out.
-pub async fn next_expiry(db: &mut Db) -> Result<Option<Duration>, Fault> {
-    let select =
-        "SELECT min(expires_at), now() FROM orders WHERE status = 'held' AND expires_at > now()";
-    let row = db.read(select, &[]).await?.swap_remove(0);
-    let (expiry, now): (Option<DateTime<Utc>>, DateTime<Utc>) = (row.try_get(0)?, row.try_get(1)?);
-    Ok(expiry.and_then(|expiry| (expiry - now).to_std().ok()))
+/// The most overdue, up to `limit` from each server, apart from those of the events in `except`.
+pub async fn due(db: &mut Db, soon: Duration, except: &[Uuid], limit: i64) -> Result<Due, Fault> {
+    let select = match db.is_on_citus() {
+        false => {
+            "SELECT event_id, id, expires_at <= now(), NULL::text
+             FROM boxoffice_due_in('orders', now() + $1 * interval '1 ms', $2, $3)"
+        }
+        true => {
+            "SELECT event_id, id, expires_at <= now(), failure
+             FROM boxoffice_due_everywhere(now() + $1 * interval '1 ms', $2, $3)"
+        }
+    };
+    let mut due = Due::default();
+    for row in db.read(select, &[&(soon.as_millis() as i64), &except, &limit]).await? {
+        match row.try_get(2)? {
+            Some(true) => due.overdue.push((row.try_get(0)?, row.try_get(1)?)),
+            Some(false) => due.more_soon = true,
+            None => due.failure = row.try_get(3)?,
+        }
+    }
+    Ok(due)
 }

@@ -15,7 +15,8 @@ pub async fn load(db: &mut Db, books: &mut Books, freed: i64) -> Result<(), Faul
     let (event_id, largest) = (books.event.id, books.event.available() + freed);
     // Those in the books already may be about to leave the line.
     let most = freed + books.line.len() as i64;
-    let select = "SELECT ARRAY(SELECT boxoffice_next_in_line($1, $2, $3))";
+    let select =
+        "SELECT ARRAY(SELECT boxoffice_next_in_line(id, $2, $3)) FROM events WHERE id = $1";
     let mut ids: Vec<Uuid> = db.read(select, &[&event_id, &largest, &most]).await?[0].try_get(0)?;
     ids.retain(|id| !books.orders.contains_key(id));
     for ids in ids.chunks(ORDERS_PER_READ) {

@@ -55,7 +55,9 @@ impl Sales {
     /// Says why, if this instance cannot run the strategy.
     pub fn check_available(&self, strategy: &Strategy) -> Result<(), Fault> {
         let Strategy { name, needs, .. } = strategy;
-        let problem = if !strategy.is_safe() && !self.lab {
+        let problem = if *name != DEFAULT.name && self.shop.backends.store.sales.is_on_citus() {
+            format!("does not run on Citus; only `{}` does", DEFAULT.name)
+        } else if !strategy.is_safe() && !self.lab {
             "can oversell, so it needs an instance started with --lab".to_owned()
         } else if !self.shop.backends.has(*needs) {
             format!("needs {}, which is not set on this instance", needs.variable())
@@ -80,39 +82,42 @@ impl Sales {
     async fn route(&self, sale: &mut Sale) -> Reply {
         let (event_id, cache) = (sale.request.event_id, &self.shop.engine.cache);
         let _admitted = self.admission.admit(event_id, Room::NewOrders)?;
-        let mut is_first = true;
-        let mut failed: Option<(&str, Fault)> = None;
+        sale.known = cache.event(event_id);
+        // If what is cached leads nowhere, the engine answers, or learns the event's true strategy.
+        let mut strategy = self.strategy_for(sale).ok().flatten();
         loop {
-            sale.known = cache.event(event_id);
-            let attempt = match (self.strategy_for(sale), &failed) {
-                (Ok(Some(strategy)), Some((name, fault))) if strategy.name == *name => {
-                    return Err(fault.clone());
-                }
-                (Ok(Some(strategy)), _) => self.attempt(strategy, sale).await,
-                (Err(fault), _) if !is_first => return Err(fault),
-                // The engine refuses what can be refused, and learns the event's strategy.
-                _ => sale.join_next_batch().await.map(Outcome::Answered),
+            let attempt = match strategy {
+                Some(strategy) => self.attempt(strategy, sale).await,
+                None => sale.join_next_batch().await.map(Outcome::Answered),
             };
             let is_own_sale = matches!(attempt, Ok(Outcome::Sold(_)));
-            match conclude(sale, attempt).await {
-                Ok(None) => {}
-                Ok(Some(answer)) => {
-                    sale.strategy =
-                        if is_own_sale { sale.strategy } else { self.credit(sale, &answer) };
-                    return Ok(answer);
+            let answer = match conclude(sale, attempt).await {
+                Err(fault) if sale.strategy != DEFAULT.name => self.recover(sale, fault).await?,
+                concluded => concluded?,
+            };
+            if let Some(answer) = answer {
+                if !is_own_sale {
+                    sale.strategy = self.credit(sale, &answer);
                 }
-                Err(fault) if sale.strategy == DEFAULT.name => return Err(fault),
-                // The event may have been switched away from a strategy that is in trouble.
-                Err(fault) => {
-                    cache.forget(event_id);
-                    if !is_first || !matches!(fault, Fault::Unavailable(_)) {
-                        return Err(fault);
-                    }
-                    failed = Some((sale.strategy, fault));
-                }
+                return Ok(answer);
             }
-            is_first = false;
+            sale.known = cache.event(event_id);
+            strategy = self.strategy_for(sale)?;
         }
+    }
+
+    /// After a fault in a one-at-a-time strategy: the event may have been switched away from it.
+    /// `None` if the sale should start again under another.
+    async fn recover(&self, sale: &mut Sale, fault: Fault) -> Result<Option<Answer>, Fault> {
+        let (event_id, cache) = (sale.request.event_id, &self.shop.engine.cache);
+        cache.forget(event_id);
+        if !matches!(fault, Fault::Unavailable(_)) {
+            return Err(fault);
+        }
+        let answer = conclude(sale, sale.join_next_batch().await.map(Outcome::Answered)).await?;
+        sale.known = cache.event(event_id);
+        let is_switched = self.strategy_for(sale)?.is_some_and(|it| it.name != sale.strategy);
+        if answer.is_some() || is_switched { Ok(answer) } else { Err(fault) }
     }
 
     /// The strategy that an answer from the engine counts under.

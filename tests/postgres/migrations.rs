@@ -83,3 +83,12 @@ async fn a_stranger_who_keeps_the_lock_is_named_and_stops_only_migrations() {
     let refusal = Serve::spawn(&[("DATABASE_URL", url)]).refusal().await;
     assert!(refusal.contains(&format!("pg_terminate_backend({pid})")), "{refusal}");
 }
+
+#[tokio::test]
+async fn distributing_without_citus_says_so_and_changes_nothing() {
+    let (cluster, db) = empty().await;
+    let output = boxoffice(&cluster.postgres.url, "migrate --citus").await;
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("CREATE EXTENSION citus"));
+    assert!(contents(&db, "public").await.is_empty());
+}

@@ -59,6 +59,7 @@ async fn once_an_owner_has_migrated_row_rights_are_enough() {
     does_everything(&instance(&seller, &[]).await.1).await;
     let again = boxoffice(&seller, "migrate --json").await;
     let said: serde_json::Value = serde_json::from_slice(&again.stdout).unwrap();
-    let files = std::fs::read_dir("migrations").unwrap().count();
+    let files = std::fs::read_dir("migrations").unwrap().flatten();
+    let files = files.filter(|file| file.file_name() != "citus.sql").count();
     assert_eq!(said["version"], files, "every file is on the list in src/store/migrate.rs");
 }

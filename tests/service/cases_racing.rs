@@ -38,7 +38,7 @@ async fn the_last_two_tickets_go_to_one_of_two_buyers() {
         assert_eq!(outcomes, "1 placed, 1 sold_out");
         assert_eq!(show.counts().await, (0, 0, 2));
     }
-    for unguarded in ["none", "mutex"] {
+    for unguarded in ["none", "mutex"].into_iter().filter(|_| !ON_CITUS) {
         let (show, outcomes) = two_buyers_ask_for_the_last_two(&cluster, named(unguarded)).await;
         assert_eq!(outcomes, "2 placed");
         let audit = show.audit().await;

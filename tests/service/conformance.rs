@@ -16,7 +16,8 @@ async fn a_flash_sale_is_exact_wherever_the_strategy_promises_it() {
     let cluster = shared().await;
     let apis = cluster.apis().unwrap();
     let profile = Profile { tickets: 60, buyers: 240, connections: 48, ..Profile::default() };
-    let runs = strategy::ALL.iter().map(|strategy| (*strategy, 3)).chain([(named("mutex"), 1)]);
+    let alone = (!ON_CITUS).then_some((named("mutex"), 1));
+    let runs = offered().into_iter().map(|strategy| (strategy, 3)).chain(alone);
     for (strategy, instances) in runs {
         let row = flash_sale(&apis[..instances], strategy, &profile).await;
         assert_eq!(row.instances, instances);

@@ -83,7 +83,11 @@ async fn a_locked_order_stalls_no_other_event_and_no_replay() {
         (Show::new(&cluster, "batch", 5).await, Show::new(&cluster, "batch", 5).await);
     let hold = async || show.order(0, "holds", "ana", 1, Some("key")).await;
     let (id, mut db) = (hold().await.order().id, connect(&cluster).await);
-    execute(&mut db, "BEGIN; SELECT FROM orders FOR UPDATE").await;
+    execute(
+        &mut db,
+        &format!("BEGIN; SELECT FROM orders WHERE event_id = '{}' FOR UPDATE", show.id),
+    )
+    .await;
     assert_eq!(hold().await.outcome(), "replayed");
     let meanwhile = async {
         until_waiting(show.api(0), 1).await;
@@ -146,11 +150,14 @@ async fn a_buyer_with_very_many_orders_is_counted_only_as_far_as_needed() {
         );
         execute(&mut db, &insert).await;
     }
+    execute(&mut db, "UPDATE events SET version = version + 1").await; // as their commit would have
     let tries = join_all((0..20).map(|_| show.buy(0, "hoarder", 1))).await;
     assert_eq!(tally(&tries), "20 buyer_limit");
 
-    let read = orders_read(&mut db).await;
-    assert!((100..ORDERS).contains(&read), "{read} orders were read");
+    if !ON_CITUS {
+        let read = orders_read(&mut db).await;
+        assert!((100..ORDERS).contains(&read), "{read} orders were read");
+    }
 
     assert_eq!(show.buy_patiently(0, "key").await.status, 201);
     let mut outcomes = Vec::new();

@@ -1,6 +1,6 @@
 //! The feed: every change once, in commit order, with no gap.
 
-use boxoffice::{http::Changes, lab::api::Api, store::feed::Entry, strategy};
+use boxoffice::{http::Changes, lab::api::Api, store::feed::Entry};
 use futures_util::future::join_all;
 use hyper::Method;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use crate::support::*;
 async fn every_strategy_tells_every_change_as_it_was_answered() {
     let cluster = shared().await;
     let mut db = connect(&cluster).await;
-    for strategy in strategy::ALL {
+    for strategy in offered() {
         let show = Show::new(&cluster, strategy.name, 100).await;
         let (bought, hold) =
             (show.buy_with_key(0, "key").await.order(), show.hold(1, "ben", 3).await.order());

@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use boxoffice::{
-    domain::{Books, Command, Goods, Kind, Request, Verdict},
+    domain::{Books, Command, Expectation, Goods, Kind, Request, Verdict, Write, apply},
     lab::{cluster::Cluster, proxy::Proxy},
+    store::{
+        Patience, Pool,
+        commit::{Commit, Manner},
+    },
 };
 use chrono::Utc;
 use futures_util::future::join_all;
@@ -42,6 +46,41 @@ async fn a_constraint_stops_an_unguarded_sale_except_in_the_lab() {
             (unguarded.is_ok(), show.audit().await.verdict),
             (constraint.is_none(), verdict)
         );
+    }
+}
+
+#[tokio::test]
+async fn a_buyer_whom_an_instance_has_not_seen_is_looked_up_once_another_has_sold() {
+    let cluster = shared().await;
+    let show = Show::new(&cluster, "batch", 9).await.with(json!({"max_per_buyer": 1})).await;
+    assert_eq!(show.buy(0, "ben", 1).await.outcome(), "placed");
+    let mut books = Books::new(show.api(0).event(show.id).await.unwrap(), Utc::now(), None);
+    let (db, ask) = (connect(&cluster).await, "SELECT terms, seller FROM events WHERE id = $1");
+    let found = db.query_one(ask, &[&show.id]).await.unwrap();
+    let seller: i64 = found.get(1);
+    books.event.terms = found.get(0);
+    assert_eq!(show.buy(1, "ana", 1).await.outcome(), "placed");
+    assert_eq!(show.buy(0, "ana", 1).await.outcome(), "buyer_limit");
+
+    // Each guard holds alone. With both off, she gets a second ticket.
+    let request = Request::new(show.id, Kind::Purchase, "ana".into(), Goods::counted(1), None);
+    let written = apply(&mut books.clone(), [&Command::Place(request)]).writes.pop();
+    let Some(Write::Order(change)) = written else { panic!() };
+    let (changes, pool) = ([change], Pool::new(&cluster.postgres.url, 1, Patience::Brief).unwrap());
+    for (own_commits, on_record, lands) in
+        [(2, None, false), (1, Some(seller), false), (2, Some(seller), true)]
+    {
+        if on_record.is_some() {
+            db.execute("UPDATE events SET seller = $2 WHERE id = $1", &[&show.id, &on_record])
+                .await
+                .unwrap();
+        }
+        let expected = Expectation::of(&books.event, &changes);
+        let mut commit = Commit::default();
+        commit.add(show.id, &Expectation { own_commits, unseen: vec![true], ..expected }, &changes);
+        let manner = Manner { wait: Duration::from_secs(1), patient: true, lab: true, seller };
+        let sent = commit.send(&mut pool.get().await.unwrap(), manner).await.unwrap();
+        assert_eq!(sent.landed, [lands]);
     }
 }
 

@@ -94,7 +94,7 @@ async fn a_frozen_instance_does_not_keep_the_row() {
         cluster.instances[1].signal(Signal::SIGCONT);
     };
     let (frozen, ()) = tokio::join!(show.buy_with_key(1, "frozen"), meanwhile);
-    assert_eq!(frozen.outcome(), "unavailable");
+    assert_eq!(frozen.outcome(), "sold_out");
     assert_eq!(show.counts().await, (0, 0, 1));
 }
 

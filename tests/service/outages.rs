@@ -62,7 +62,9 @@ async fn orders_outlive_a_crash_of_everything_and_selling_resumes() {
         assert_eq!(shows[0].api(1).call(Method::GET, path, None).await.unwrap().outcome(), outcome);
     }
     cluster.postgres.restart().await.unwrap();
-    cluster.redis.as_mut().unwrap().restart().await.unwrap();
+    for server in cluster.redis.iter_mut().chain(&mut cluster.workers) {
+        server.restart().await.unwrap();
+    }
     cluster.instances[0].restart().await.unwrap();
     assert_all_resume(&shows, 1, "during", 2).await;
 

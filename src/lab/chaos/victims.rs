@@ -127,12 +127,13 @@ impl Victims {
 
     fn all(&mut self) -> Vec<Victim<'_>> {
         use Fault::*;
-        let Cluster { instances, postgres, redis, redlock, zookeeper, ensemble, .. } =
+        let Cluster { instances, postgres, workers, redis, redlock, zookeeper, ensemble, .. } =
             &mut self.cluster;
         let mut all = Vec::new();
         let mut add = |name, faults, target| all.push(Victim { name, target, faults });
-        let servers: [(_, &mut [Process], &'static [Fault]); 5] = [
+        let servers: [(_, &mut [Process], &'static [Fault]); 6] = [
             ("instance", instances, &[Crash, Freeze]),
+            ("Citus worker", workers, &[Crash]),
             ("pooler", self.pooler.as_mut_slice(), &[Crash]),
             ("Redis", redis.as_mut_slice(), &[Crash, Freeze, Flush]),
             ("Redlock server", redlock, &[Crash, Freeze, Flush]),

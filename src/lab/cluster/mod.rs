@@ -2,6 +2,7 @@
 //! default durability. Dropping a server stops it and removes its files. Server addresses in the
 //! environment are never used.
 
+mod citus;
 mod ensemble;
 mod home;
 mod pgbouncer;
@@ -21,19 +22,25 @@ pub use ensemble::Ensemble;
 pub use nix::sys::signal::Signal;
 pub use pgbouncer::Pooling;
 pub use plan::Plan;
+pub use postgres::client;
 pub use process::{Process, clean_command};
 pub use programs::{missing, postgres_program};
 pub use user_command::{ProcessGroup, UserCommand};
 
 use super::api::Api;
-use crate::shop::{Addresses, Server};
+use crate::{
+    shop::{Addresses, Server},
+    store,
+};
 
 pub const REDLOCK_SERVERS: usize = 5;
 
 pub struct Cluster {
     // Fields are dropped in this order, so the instances stop before their servers.
     pub instances: Vec<Process>,
+    /// On Citus, the coordinator.
     pub postgres: Process,
+    pub workers: Vec<Process>,
     pub redis: Option<Process>,
     pub redlock: Vec<Process>,
     pub zookeeper: Option<Process>,
@@ -47,8 +54,8 @@ impl Cluster {
     /// Returns once everything answers.
     pub async fn start(plan: Plan) -> anyhow::Result<Self> {
         let start = Starter { plan: &plan, failures: Mutex::default() };
-        let (postgres, redis, redlock, zookeeper) = tokio::try_join!(
-            Process::postgres(plan.data_dir.as_deref()),
+        let ((postgres, workers), redis, redlock, zookeeper) = tokio::try_join!(
+            start.database(),
             start.if_wanted(Server::Redis, async { Process::redis("").await.map(Some) }),
             start.if_wanted(
                 Server::Redlock,
@@ -63,8 +70,17 @@ impl Cluster {
         )?;
         let ((zookeeper, ensemble), failures) = (zookeeper, start.failures.into_inner());
         let instances = Vec::new();
-        let mut cluster =
-            Self { instances, postgres, redis, redlock, zookeeper, ensemble, plan, failures };
+        let mut cluster = Self {
+            instances,
+            postgres,
+            workers,
+            redis,
+            redlock,
+            zookeeper,
+            ensemble,
+            plan,
+            failures,
+        };
         let addresses = cluster.addresses();
         let names: Vec<String> =
             (1..=cluster.plan.instances).map(|number| format!("instance-{number}")).collect();
@@ -110,6 +126,15 @@ struct Starter<'a> {
 }
 
 impl Starter<'_> {
+    async fn database(&self) -> anyhow::Result<(Process, Vec<Process>)> {
+        if !self.plan.citus {
+            return Ok((Process::postgres(self.plan.data_dir.as_deref()).await?, Vec::new()));
+        }
+        let (coordinator, workers) = Process::citus().await?;
+        store::distribute(&coordinator.url).await?;
+        Ok((coordinator, workers))
+    }
+
     /// Gives nothing for a server that is not in the plan, or that is optional and fails.
     async fn if_wanted<T: Default>(
         &self,

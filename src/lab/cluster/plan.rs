@@ -15,6 +15,8 @@ pub struct Plan {
     pub optional: bool,
     /// Three ZooKeeper servers instead of one.
     pub ensemble: bool,
+    /// A Citus coordinator with workers instead of one Postgres, and a distributed database.
+    pub citus: bool,
     /// Where Postgres keeps its data, if that is to outlive the cluster.
     pub data_dir: Option<PathBuf>,
     /// For `boxoffice serve`.
@@ -32,6 +34,7 @@ impl Plan {
             servers: Vec::new(),
             optional: false,
             ensemble: false,
+            citus: false,
             data_dir: None,
             flags,
             tokens: Tokens::default(),

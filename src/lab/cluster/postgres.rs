@@ -29,15 +29,37 @@ use super::{
     programs::postgres_program,
 };
 
+pub(super) struct Setup<'a> {
+    pub name: &'a str,
+    pub data_dir: Option<&'a Path>,
+    /// Unless the data has one already.
+    pub password: &'a str,
+    pub flags: &'static [&'static str],
+}
+
+pub(super) fn new_password() -> String {
+    Uuid::new_v4().simple().to_string()
+}
+
 impl Process {
     /// With a `data_dir`, the data stays there, and is used again if it is there already.
     pub async fn postgres(data_dir: Option<&Path>) -> anyhow::Result<Self> {
-        let home = Home::new()?;
+        Self::postgres_as(&Setup {
+            name: "Postgres",
+            data_dir,
+            password: &new_password(),
+            flags: &[],
+        })
+        .await
+    }
+
+    pub(super) async fn postgres_as(setup: &Setup<'_>) -> anyhow::Result<Self> {
+        let (home, data_dir) = (Home::new()?, setup.data_dir);
         let path = std::path::absolute(data_dir.unwrap_or(home.folder.path()).join("postgres"))?;
         let folder = Folder::create(&path)
             .with_context(|| format!("cannot keep data in {}", path.display()))?;
         if !path.join("data").exists() {
-            folder.initialise(home.folder.path(), data_dir.is_some()).await?;
+            folder.initialise(home.folder.path(), setup.password, data_dir.is_some()).await?;
         }
         let password = fs::read_to_string(path.join("password"))
             .with_context(|| format!("{}/password", path.display()))?;
@@ -46,12 +68,12 @@ impl Process {
             format!("postgres://boxoffice:{password}@127.0.0.1:{port}/postgres?sslmode=disable");
         // Throwaway data needs no checkpoint.
         let stop = if data_dir.is_some() { Signal::SIGINT } else { Signal::SIGQUIT };
-        Self::launch(home, folder.recipe("Postgres", url, port, stop)).await
+        Self::launch(home, folder.recipe(setup.name, url, port, stop, setup.flags)).await
     }
 }
 
 /// Unlike the service's own connections, this takes a server that is read-only.
-pub(super) async fn client(url: &str) -> Result<Client, tokio_postgres::Error> {
+pub async fn client(url: &str) -> Result<Client, tokio_postgres::Error> {
     let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
     tokio::spawn(connection);
     Ok(client)
@@ -84,7 +106,14 @@ impl Folder {
     }
 
     /// How to run Postgres on this folder's data.
-    pub fn recipe(self, name: &str, url: String, port: u16, stop: Signal) -> Recipe {
+    pub fn recipe(
+        self,
+        name: &str,
+        url: String,
+        port: u16,
+        stop: Signal,
+        flags: &'static [&'static str],
+    ) -> Recipe {
         Recipe {
             name: name.into(),
             url,
@@ -98,6 +127,7 @@ impl Folder {
                 // Postgres does not exit while a client that it is turning away stays silent.
                 command.arg("-cauthentication_timeout=5s");
                 command.arg("-cwal_retrieve_retry_interval=100ms"); // for a standby
+                command.args(flags);
                 Ok(command)
             }),
             answers: |url| Box::pin(async move { client(&url).await.is_ok() }),
@@ -113,9 +143,14 @@ impl Folder {
     }
 
     /// The data gets its name last, so an interrupted start leaves nothing that looks complete.
-    async fn initialise(&self, log_folder: &Path, lasting: bool) -> anyhow::Result<()> {
+    async fn initialise(
+        &self,
+        log_folder: &Path,
+        password: &str,
+        lasting: bool,
+    ) -> anyhow::Result<()> {
         fs::remove_dir_all(self.path.join("unfinished")).ok();
-        fs::write(self.path.join("password"), Uuid::new_v4().simple().to_string())?;
+        fs::write(self.path.join("password"), password)?;
         self.hand_over(&self.path.join("password"))?;
 
         let (mut command, path) = self.command(&postgres_program("initdb")?)?;

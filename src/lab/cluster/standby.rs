@@ -42,7 +42,7 @@ impl Process {
 
         let url =
             primary.url.replace(&format!(":{}/", primary.port()), &format!(":{}/", home.port));
-        let recipe = folder.recipe("the standby", url, home.port, Signal::SIGQUIT);
+        let recipe = folder.recipe("the standby", url, home.port, Signal::SIGQUIT, &[]);
         let standby = Self::launch(home, recipe).await?;
 
         let db = client(&primary.url).await?;

@@ -10,7 +10,7 @@ use hyper::{
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::sleep;
-use tokio_postgres::{Client, NoTls};
+use tokio_postgres::Client;
 use url::Url;
 use uuid::Uuid;
 
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::lab::{
     api::{Api, Reply},
-    cluster::{Process, ProcessGroup, UserCommand},
+    cluster::{self, Process, ProcessGroup, UserCommand},
 };
 
 /// How long an answer may take when nothing of ours stands in its way.
@@ -52,8 +52,7 @@ impl Candidate {
         stall: Duration,
     ) -> anyhow::Result<Self> {
         let (postgres, redis) = tokio::try_join!(Process::postgres(None), Process::redis(""))?;
-        let (observer, connection) = tokio_postgres::connect(&postgres.url, NoTls).await?;
-        tokio::spawn(connection);
+        let observer = cluster::client(&postgres.url).await?;
         let (journal, mut taps) = (Arc::<Journal>::default(), Vec::new());
         for instance in 0..instances {
             taps.push((

@@ -96,6 +96,9 @@ impl Failures {
 }
 
 fn missing(cluster: &Cluster, scenario: &Scenario) -> Option<String> {
+    if cluster.plan.citus {
+        return Some("Failures need a plain Postgres: run `boxoffice up` without --citus.".into());
+    }
     let why = |&server| cluster::missing(server).or(cluster.failure(server).map(String::from));
     scenario.needs.iter().find_map(why)
 }

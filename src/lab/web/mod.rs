@@ -21,6 +21,5 @@ mod step;
 mod trouble;
 
 pub use class::Class;
-pub use draw::counted;
 pub use fleet::Fleet;
 pub use site::Site;

@@ -12,7 +12,7 @@ use crate::{
     engine::{Next, Pending, PerEvent, Reply, Results, Round},
     lock::Sent,
     shop::Shop,
-    store::commit::{Committed, Manner},
+    store::commit::Committed,
 };
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ struct SteppedLane {
 static LANES: LazyLock<PerEvent<SteppedLane>> =
     LazyLock::new(|| PerEvent::new(SteppedLane::default));
 
-const MANNER: Manner = Manner { wait: Duration::from_secs(2), patient: true, lab: true };
+const WAIT_FOR_ROW: Duration = Duration::from_secs(2);
 
 pub async fn join(shop: &Shop, stepper: &Stepper, request: &Request, deadline: Instant) -> Reply {
     let command = Command::Place(request.clone());
@@ -68,11 +68,11 @@ pub async fn join(shop: &Shop, stepper: &Stepper, request: &Request, deadline: I
 }
 
 async fn send(shop: &Shop, stepper: &Stepper, round: &Round) -> Result<Committed, Fault> {
-    let commit = round.statement();
-    let text = commit.spelled(MANNER);
+    let (commit, manner) = (round.statement(), shop.engine.manner(WAIT_FOR_ROW, true));
+    let text = commit.spelled(manner, shop.backends.store.stepped.is_on_citus());
     let start = text.split_once('(').map_or(&*text, |(start, _)| start);
     stepper.transcript.push(Sent::new(&format!("{start}(… {} …)", deeds(round)), text.clone()));
-    commit.send(&mut shop.backends.store.stepped.get().await?, MANNER).await
+    commit.send(&mut shop.backends.store.stepped.get().await?, manner).await
 }
 
 fn hand_out(shop: &Shop, results: Results, lane: Option<&SteppedLane>) {

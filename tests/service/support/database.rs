@@ -2,7 +2,7 @@
 
 use boxoffice::{
     domain::{Books, Command, Expectation, Fault, Write, apply},
-    lab::cluster::Cluster,
+    lab::cluster::{Cluster, Process},
     store::{
         Patience, Pool,
         commit::{Commit, Manner},
@@ -15,8 +15,21 @@ use uuid::Uuid;
 use super::{Show, eventually};
 
 pub async fn connect(cluster: &Cluster) -> Client {
-    let url = format!("{}&application_name=test", cluster.postgres.url);
-    boxoffice::store::connect(&url).await.unwrap()
+    connect_to(&cluster.postgres).await
+}
+
+pub async fn connect_to(server: &Process) -> Client {
+    boxoffice::store::connect(&format!("{}&application_name=test", server.url)).await.unwrap()
+}
+
+/// The server that has the event's rows.
+pub async fn home_of<'a>(cluster: &'a Cluster, show: &Show) -> &'a Process {
+    if cluster.workers.is_empty() {
+        return &cluster.postgres;
+    }
+    let ask = "SELECT nodeport FROM pg_dist_node WHERE groupid = boxoffice_worker_of($1)";
+    let port: i32 = connect(cluster).await.query_one(ask, &[&show.id]).await.unwrap().get(0);
+    cluster.workers.iter().find(|worker| i32::from(worker.port()) == port).unwrap()
 }
 
 pub async fn execute(db: &mut Client, sql: &str) {
@@ -44,7 +57,7 @@ pub async fn commit_unchecked(
     commit.add(books.event.id, &Expectation::default(), &changes);
     let pool = Pool::new(&cluster.postgres.url, 1, Patience::Brief).unwrap();
     let lab = cluster.plan.flags.iter().any(|flag| flag == "--lab");
-    let manner = Manner { wait: std::time::Duration::from_secs(2), patient: true, lab };
+    let manner = Manner { wait: std::time::Duration::from_secs(2), patient: true, lab, seller: 0 };
     commit.send(&mut pool.get().await.unwrap(), manner).await.map(drop)
 }
 
@@ -53,7 +66,7 @@ pub struct HeldRow(Client);
 
 impl HeldRow {
     pub async fn lock(cluster: &Cluster, show: &Show) -> Self {
-        let mut db = connect(cluster).await;
+        let mut db = connect_to(home_of(cluster, show).await).await;
         execute(&mut db, &format!("BEGIN; SELECT FROM events WHERE id = '{}' FOR UPDATE", show.id))
             .await;
         Self(db)

@@ -27,7 +27,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-pub use database::{HeldRow, clock, commit_unchecked, connect, execute, make_overdue};
+#[allow(unused_imports, reason = "the Citus tests use the rest")]
+pub use database::{
+    HeldRow, clock, commit_unchecked, connect, connect_to, execute, home_of, make_overdue,
+};
 pub use requests::{any, named_seats, seats_of};
 pub use serve::Serve;
 pub use show::{Answered, Show, tally};
@@ -37,10 +40,16 @@ pub const BINARY: &str = match option_env!("BOXOFFICE_TEST_BINARY") {
     Some(other) => other,
     None => env!("CARGO_BIN_EXE_boxoffice"),
 };
+/// `make test-citus` builds these tests again under that name.
+pub const ON_CITUS: bool = matches!(env!("CARGO_CRATE_NAME").as_bytes(), b"citus");
 const PATIENCE: Duration = Duration::from_secs(40);
 
+pub fn offered() -> Vec<&'static Strategy> {
+    if ON_CITUS { vec![strategy::DEFAULT] } else { strategy::ALL.to_vec() }
+}
+
 pub fn safe() -> Vec<&'static Strategy> {
-    strategy::ALL.iter().copied().filter(|strategy| strategy.is_safe()).collect()
+    offered().into_iter().filter(|strategy| strategy.is_safe()).collect()
 }
 
 pub fn named(name: &str) -> &'static Strategy {
@@ -49,7 +58,7 @@ pub fn named(name: &str) -> &'static Strategy {
 
 pub fn plan(instances: usize, flags: &[&str]) -> Plan {
     let flags = flags.iter().map(|flag| flag.to_string()).collect();
-    Plan { flags, ..Plan::new(BINARY, instances) }
+    Plan { flags, citus: ON_CITUS, ..Plan::new(BINARY, instances) }
 }
 
 pub fn tokens(admin: &str, sales: &str) -> Tokens {
@@ -68,7 +77,7 @@ pub async fn shared() -> Arc<Cluster> {
     if let Some(cluster) = running.upgrade() {
         return cluster;
     }
-    let cluster = Arc::new(start(plan(3, &["--lab"]).serving(strategy::ALL)).await);
+    let cluster = Arc::new(start(plan(3, &["--lab"]).serving(&offered())).await);
     *running = Arc::downgrade(&cluster);
     cluster
 }

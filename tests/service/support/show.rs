@@ -13,7 +13,7 @@ use hyper::Method;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::eventually;
+use super::{ON_CITUS, eventually};
 
 pub trait Answered {
     /// `placed`, `replayed`, `ok`, or the error's code. It also checks the form of every error.
@@ -83,14 +83,17 @@ impl Show {
         Self::on(cluster.apis().unwrap(), strategy, capacity).await
     }
 
+    /// Citus has only `batch`. The tests that are about another strategy are left out there.
     pub async fn on(apis: Vec<Api>, strategy: &str, capacity: i64) -> Self {
+        let strategy = if ON_CITUS { "batch" } else { strategy };
         println!("an event under {strategy}"); // shown if the test fails
         let new = json!({"name": "Concert", "capacity": capacity, "strategy": strategy});
         Self { id: apis[0].post::<Event>("/events", new).await.unwrap().id, apis }
     }
 
     pub async fn with(self, settings: Value) -> Self {
-        assert_eq!(self.change(0, settings).await.outcome(), "ok");
+        let reply = self.change(0, settings).await;
+        assert_eq!(reply.outcome(), "ok", "{reply:?}");
         self
     }
 

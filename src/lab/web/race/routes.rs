@@ -79,6 +79,8 @@ async fn start(
     Body(entry): Body<Entry>,
 ) -> Result<Json<Value>, Problem> {
     let fleet = &races.fleet;
+    let strategies = entry.strategies.iter().map(|name| fleet.strategy("strategies", name));
+    let strategies: Vec<_> = strategies.collect::<Result<_, _>>()?;
     let limits = [
         ("strategies", entry.strategies.len() as u32, fleet.strategies.len() as u32),
         ("tickets", entry.tickets, MAX_TICKETS),
@@ -91,8 +93,6 @@ async fn start(
             return Err(Problem::invalid_field(field, cause));
         }
     }
-    let strategies = entry.strategies.iter().map(|name| fleet.strategy("strategies", name));
-    let strategies: Vec<_> = strategies.collect::<Result<_, _>>()?;
     let instances = fleet.answering().await.map_err(failed)?.into_iter();
     // The race is said to be on these, so each must get a buyer.
     let instances =
