@@ -4,7 +4,7 @@ BIOME := npx --yes @biomejs/biome@2.6.12
 # Where scripts/install puts a browser, if the system has none to offer.
 export PATH := $(CURDIR)/target/browser/bin:$(PATH)
 
-.PHONY: demo up bench test lint screenshots build
+.PHONY: demo up bench test test-citus lint screenshots build
 
 demo: build ## Race every strategy, print who oversold, and write a report
 	@$(BOXOFFICE) demo --report target/report.html
@@ -27,11 +27,19 @@ test: $(PYTHON)/installed ## Run every test, on real servers
 	@scripts/install demo test
 	cargo test --locked --no-fail-fast
 
+# These are about strategies that Citus does not run, or need what it forbids, such as triggers.
+NOT_ON_CITUS := json_is_taken a_lock_held_from_outside a_switch_takes_effect under_a_row_lock \
+	plans_made_on_empty_tables a_frozen_instance commits_wait_for_the_disk sigterm_finishes \
+	a_full_queue_sheds redlock_sells without_redis waiting_list_need_batch
+
+test-citus: ## Run the service's tests on a Citus cluster. The extension must be installed
+	cargo test --locked --test citus -- $(addprefix --skip=,$(NOT_ON_CITUS))
+
 lint: $(PYTHON)/installed
 	@scripts/install demo lint
 	cargo fmt --check
 	cargo check --locked
-	cargo clippy --locked --all-targets -- --deny warnings
+	cargo clippy --locked --all-targets --test citus -- --deny warnings
 	shellcheck scripts/* .ci/run
 	$(BIOME) ci
 	$(PYTHON)/bin/pip install --quiet --disable-pip-version-check ruff==0.14.8 mypy==2.5.0
