@@ -19,9 +19,17 @@ async fn a_flash_sale_is_exact_wherever_the_strategy_promises_it() {
     let alone = (!ON_CITUS).then_some((named("mutex"), 1));
     let runs = offered().into_iter().map(|strategy| (strategy, 3)).chain(alone);
     for (strategy, instances) in runs {
-        let row = flash_sale(&apis[..instances], strategy, &profile).await;
+        let is_exact = strategy.safety.promises_exact(instances);
+        let row = if is_exact {
+            flash_sale(&apis[..instances], strategy, &profile).await
+        } else {
+            let sale = FlashSale::prepare(&apis[..instances], strategy, &profile).await.unwrap();
+            let show = Show { id: sale.events[0].id, apis: apis.clone() };
+            // Three writes rest on the same read. Two could be the halves of one double click.
+            HeldRow::lock(&cluster, &show).await.release_into(3, sale.run()).await.unwrap()
+        };
         assert_eq!(row.instances, instances);
-        if strategy.safety.promises_exact(instances) {
+        if is_exact {
             let result = (row.verdict, row.findings.sold, row.fence_refusals);
             assert_eq!(result, (Verdict::Correct, 60, 0), "{row:?}");
         } else {
