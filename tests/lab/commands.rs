@@ -65,7 +65,9 @@ async fn a_demo_without_zookeeper_runs_the_rest_and_says_so() {
 
 #[tokio::test]
 async fn load_and_audit_agree_and_exit_by_the_promise() {
-    let cluster = Cluster::start(Plan::new(BINARY, 2)).await.unwrap();
+    // The work keeps each buyer between its read and its write until others have read too.
+    let flags = vec!["--lab".into(), "--work=10ms".into()];
+    let cluster = Cluster::start(Plan { flags, ..Plan::new(BINARY, 2) }).await.unwrap();
     let load = format!("load {} --tickets 30 --buyers 400", urls(&cluster));
     let audit = |row: &Value| {
         boxoffice(&format!(

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::Browser,
-    support::{Up, plan, until},
+    support::{Up, plan, until, with_work},
 };
 
 /// How many seats the lane's shape of this class covers, by the browser's own geometry.
@@ -25,7 +25,7 @@ async fn seats(browser: &Browser, strategy: &str, class: &str) -> i64 {
 
 #[tokio::test]
 async fn a_race_ends_with_verdicts_and_seats_that_match_postgres() {
-    let cluster = Cluster::start(plan(3, None)).await.unwrap();
+    let cluster = Cluster::start(with_work(plan(3, None))).await.unwrap();
     let up = Up::attach(&cluster);
     let browser = Browser::open(&up.url).await;
     browser.race().await;

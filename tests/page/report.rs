@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     browser::Browser,
-    support::{TOKEN, boxoffice, plan, refusal, stderr},
+    support::{TOKEN, boxoffice, plan, refusal, stderr, with_work},
 };
 
 /// Runs the command, and opens its report. Also returns the command's JSON.
@@ -26,7 +26,7 @@ async fn open_report(arguments: &[&str]) -> (Browser, Vec<Value>) {
 
 #[tokio::test]
 async fn a_load_report_draws_the_rows_and_keeps_the_token_out() {
-    let cluster = Cluster::start(plan(1, Some(TOKEN))).await.unwrap();
+    let cluster = Cluster::start(with_work(plan(1, Some(TOKEN)))).await.unwrap();
     let (browser, rows) = open_report(&[
         "load",
         "--url",

@@ -47,6 +47,13 @@ pub fn plan(instances: usize, token: Option<&str>) -> Plan {
     Plan { tokens, ..Plan::new(BINARY, instances) }
 }
 
+/// For a test that needs an oversell: each buyer stays between its read and its write until others
+/// have read too.
+pub fn with_work(mut plan: Plan) -> Plan {
+    plan.flags.push("--work=10ms".into());
+    plan
+}
+
 pub struct Up {
     child: Child,
     flags: Vec<String>,
