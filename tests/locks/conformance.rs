@@ -8,21 +8,25 @@ use boxoffice::{
     shop::LockKind,
 };
 use futures_util::future::join_all;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::Barrier,
+    time::{Instant, sleep, timeout},
+};
 
 use crate::support::*;
 
 const CLIENTS: usize = 4;
 const ROUNDS: usize = 10;
 
-/// Clients read a counter, pause, and write it back plus one.
-async fn count(site: &Site, lock_of: impl Fn(usize) -> String) -> usize {
-    let counter = Cell::new(0);
+/// Clients read a counter, pause, and write it back plus one. None writes until `together` have read.
+async fn count(site: &Site, together: usize, lock_of: impl Fn(usize) -> String) -> usize {
+    let (counter, have_read) = (Cell::new(0), Barrier::new(together));
     let clients = join_all((0..CLIENTS).map(|_| site.client())).await;
     let work = clients.iter().enumerate().map(async |(client, locks)| {
         for _ in 0..ROUNDS {
             let guard = take(locks, &lock_of(client), LONG).await;
             let read = counter.get();
+            soon("the other clients' reads", have_read.wait()).await;
             sleep(Duration::from_millis(10)).await;
             counter.set(read + 1);
             assert_eq!(guard.release().await.unwrap(), Release::Released);
@@ -35,7 +39,7 @@ async fn count(site: &Site, lock_of: impl Fn(usize) -> String) -> usize {
 #[tokio::test]
 async fn no_update_is_lost_under_one_lock() {
     on_every_backend(async |site| {
-        assert_eq!(count(&site, |_| site.name.clone()).await, CLIENTS * ROUNDS);
+        assert_eq!(count(&site, 1, |_| site.name.clone()).await, CLIENTS * ROUNDS);
     })
     .await;
 }
@@ -43,7 +47,8 @@ async fn no_update_is_lost_under_one_lock() {
 #[tokio::test]
 async fn updates_are_lost_when_each_client_has_a_lock_of_its_own() {
     on_every_backend(async |site| {
-        assert!(count(&site, |client| format!("{}:{client}", site.name)).await < CLIENTS * ROUNDS);
+        let own_lock = |client: usize| format!("{}:{client}", site.name);
+        assert_eq!(count(&site, CLIENTS, own_lock).await, ROUNDS);
     })
     .await;
 }
