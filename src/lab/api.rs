@@ -1,4 +1,7 @@
 //! The lab's HTTP client for one instance, or one balancer.
+//!
+//! It keeps its own idle connections, so that requests in turn use exactly one. hyper-util's `Client`
+//! may open a spare while the last is on its way back to the pool, and a load test sets their number.
 
 use std::{
     sync::{Arc, LazyLock},
