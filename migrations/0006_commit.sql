@@ -25,6 +25,7 @@ CREATE FUNCTION boxoffice_commit(
     -- What they do to types and to seats.
     t_change integer[], t_name text[], t_sold integer[], t_held integer[],
     s_change integer[], s_name text[], s_taken boolean[],
+    w_change integer[], -- those that join the waiting list, leave it or change on it; only under the lock
     -- Orders that are only asked about.
     a_event uuid[], a_order uuid[], a_takes boolean[],
     OUT at timestamptz, OUT landed boolean[], OUT busy uuid[], OUT books json)
@@ -178,6 +179,12 @@ BEGIN
     )
     INSERT INTO boxoffice_feed (event_id, version, at, changes)
     SELECT id, version, boxoffice_commit.at, changes FROM counted;
+
+    IF cardinality(w_change) > 0 THEN
+        PERFORM boxoffice_requeue(first_event, array_agg(c_order[n]),
+                                  array_agg((c_details[n] -> 'place')::bigint))
+        FROM unnest(w_change) n;
+    END IF;
 
     IF false = ANY (landed) THEN
         SELECT a_event || array_agg(e_id[c_event[n]]), a_order || array_agg(c_order[n]),

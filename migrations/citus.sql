@@ -72,7 +72,7 @@ BEGIN
                        (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = 'events'::regclass));
         -- A call of one of these goes to the event's worker whole, so no lock waits for the network.
         IF it.proname IN ('boxoffice_commit', 'boxoffice_books', 'boxoffice_lock_books',
-                          'boxoffice_requeue', 'boxoffice_await_standby') THEN
+                          'boxoffice_await_standby') THEN
             PERFORM create_distributed_function(it.name, '$1', colocate_with => 'events',
                                                 force_delegation => true);
         END IF;

@@ -5,7 +5,6 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use super::{
@@ -67,7 +66,6 @@ async fn transact(
     commands: Vec<Command>,
 ) -> Result<Vec<Option<Answer>>, Fault> {
     let db = &mut pool.get().await?;
-    db.begin("BEGIN").await?;
     let books = read(cache, db, manner.wait, event_id, &commands).await?;
 
     let overdue = books.orders.values().filter(|order| order.is_overdue(books.now));
@@ -78,12 +76,15 @@ async fn transact(
 
     let configures = writes.iter().any(|write| matches!(write, Write::Settings(..)));
     let deletes = writes.iter().any(|write| matches!(write, Write::Deletion));
-    let commits = write(cache, db, manner, event_id, books.now, writes).await?;
+    let commits = write(cache, db, manner, &books, writes, !configures).await?;
     books.event.version += commits;
     if configures && !deletes {
         books.event = events::get(db, event_id).await?;
     }
-    events::commit(db, event_id).await?;
+    if db.in_transaction() {
+        db.commit().await?;
+    }
+    events::confirm_commit(db, event_id).await?;
     cache.buyers.count_commits(event_id, commits);
 
     let finish = |answer| match answer {
@@ -151,15 +152,17 @@ async fn decide(
     tokio::task::spawn_blocking(work).await.map_err(|error| Fault::Unavailable(error.to_string()))
 }
 
-/// Writes in order, and says how many calls of the commit that took.
+/// Writes in order, and says how many calls of the commit that took. If it `may_commit`, a call that
+/// comes last takes the COMMIT along, which frees the row a round trip sooner.
 async fn write(
     cache: &Cache,
     db: &mut Db,
     manner: Manner,
-    event_id: Uuid,
-    now: DateTime<Utc>,
+    books: &Books,
     writes: Vec<Write>,
+    may_commit: bool,
 ) -> Result<i64, Fault> {
+    let event_id = books.event.id;
     let (mut writes, mut calls) = (writes.into_iter().peekable(), 0);
     loop {
         let (mut changes, mut orders) = (Vec::<Change>::new(), HashSet::new());
@@ -171,10 +174,12 @@ async fn write(
         }
         if !changes.is_empty() {
             cache.buyers.meet(event_id, &changes);
-            let mut commit = Commit::under_lock(now);
+            let mut commit = Commit::under_lock(books.now);
             commit.add(event_id, &Expectation::default(), &changes);
-            commit.send(db, manner).await?;
-            waitlist::update(db, event_id, &changes).await?;
+            match may_commit && writes.peek().is_none() {
+                true => commit.send_last(db, manner).await?,
+                false => drop(commit.send(db, manner).await?),
+            }
             calls += 1;
             continue;
         }

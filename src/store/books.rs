@@ -79,7 +79,7 @@ impl Truth {
     }
 }
 
-/// Locks the event's row until the transaction ends, and then reads what the asks need, its most
+/// Begins a transaction, locks the event's row, and then reads what the asks need, its most
 /// overdue holds and its seats. `known` is an earlier copy of those.
 pub async fn lock(
     db: &mut Db,
@@ -92,7 +92,7 @@ pub async fn lock(
                   FROM boxoffice_lock_books($1, $2, $3, $4, $5, $6)";
     let (wait_ms, (terms, version)) = (wait.as_millis() as i32, halls::stamp(known.as_ref()));
     let params: Params = &[&event_id, &asks.order, &asks.takes, &wait_ms, &terms, &version];
-    let row = db.read_often(select, params).await?.swap_remove(0);
+    let row = db.begin_with(select, params).await?.swap_remove(0);
     let found = parsed::<Truth>(&row, 5)?.by_event().remove(&event_id);
     let mut found = found.ok_or(Fault::NoSuchEvent)?;
     found.books.last_place = row.try_get(6)?;

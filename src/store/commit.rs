@@ -14,15 +14,15 @@ use super::{
     json::parsed_if_any,
     param::{Jsonb, Param, spelled},
 };
-use crate::domain::{Change, Expectation, Fault, Window, buyers_ids};
+use crate::domain::{Change, Expectation, Fault, Status, Window, buyers_ids};
 
 const COMMIT: &str = "\
 SELECT at, landed, busy, books FROM boxoffice_commit(
     $1, $2, $3, $4, $5, $6, $7, $8, $9,
     $10, $11, $12, $13, $14, $15, -- expected of the events
     $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, -- changes to orders
-    $32, $33, $34, $35, $36, $37, $38, -- to types and seats
-    $39, $40, $41) -- asked about";
+    $32, $33, $34, $35, $36, $37, $38, $39, -- to types, seats and the waiting list
+    $40, $41, $42) -- asked about";
 
 const LOOK_UP: &str = "SELECT boxoffice_books($1, $2, $3, $4, $5)";
 
@@ -60,6 +60,8 @@ pub struct Commit<'a> {
     types: (Vec<i32>, Vec<&'a str>, Vec<i32>, Vec<i32>),
     /// Change, name, whether it is taken or freed.
     seats: (Vec<i32>, Vec<&'a Arc<str>>, Vec<bool>),
+    /// The changes that touch the waiting list.
+    waiting: Vec<i32>,
 }
 
 /// Id, terms, tickets, version, nobody waits, own commits.
@@ -143,6 +145,9 @@ impl<'a> Commit<'a> {
         );
         self.seats.extend(change.released().into_iter().map(|seat| (number, seat, false)));
         self.seats.extend(change.taken().map(|seat| (number, seat, true)));
+        if change.sides().any(|(order, _)| order.status == Status::Waiting) {
+            self.waiting.push(number);
+        }
     }
 
     /// Outside a transaction this is one round trip, and no lock outlasts it.
@@ -155,6 +160,13 @@ impl<'a> Commit<'a> {
             return Ok(Committed { at: truth.now, landed: Vec::new(), busy: Vec::new(), truth });
         }
         Ok(Committed { at: row.try_get(0)?, landed: row.try_get(1)?, busy: row.try_get(2)?, truth })
+    }
+
+    /// Sends it as the last statement of the open transaction, together with the COMMIT.
+    pub async fn send_last(&self, db: &mut Db, manner: Manner) -> Result<(), Fault> {
+        let derived = self.derived(manner, db.is_on_citus());
+        let (sql, params) = self.statement(&manner, &derived);
+        db.commit_with(sql, &params).await
     }
 
     /// What [`Commit::send`] sends, with its values.
@@ -173,7 +185,7 @@ impl<'a> Commit<'a> {
 
     #[rustfmt::skip]
     fn statement<'s>(&'s self, manner: &'s Manner, derived: &'s Derived) -> (&'static str, Vec<&'s dyn Param>) {
-        let Self { locked_at, asks, window, events: e, changes: c, types: t, seats: s } = self;
+        let Self { locked_at, asks, window, events: e, changes: c, types: t, seats: s, waiting } = self;
         let Manner { patient, lab, seller, .. } = manner;
         let Derived { first_event, wait_ms, on_citus } = derived;
         match c.order.is_empty() {
@@ -184,7 +196,7 @@ impl<'a> Commit<'a> {
                 &e.0, &e.1, &e.2, &e.3, &e.4, &e.5,
                 &c.event, &c.order, &c.edits, &c.kind, &c.status, &c.quantity, &c.buyer, &c.key,
                 &c.hold_seconds, &c.details, &c.sold, &c.held, &c.owns_at_most, &c.from, &c.to, &c.unseen,
-                &t.0, &t.1, &t.2, &t.3, &s.0, &s.1, &s.2,
+                &t.0, &t.1, &t.2, &t.3, &s.0, &s.1, &s.2, waiting,
                 &asks.event, &asks.order, &asks.takes,
             ]),
         }

@@ -4,10 +4,7 @@
 //! No guarantee rests on anything that outlives a transaction, such as a `SET` or a session lock. So a
 //! pooler may hand each transaction to another server connection.
 
-use std::{pin::pin, time::Duration};
-
 use deadpool::managed::Object;
-use futures_util::future::join3;
 use tokio::{
     sync::OwnedSemaphorePermit,
     time::{Instant, timeout},
@@ -16,64 +13,11 @@ use tokio_postgres::{Error, Row};
 
 use super::{
     failure::Failure,
-    link::{Connector, Link},
+    link::Connector,
     param::Params,
+    trip::{Patience, Trip, VERDICT_TIMEOUT, exchange, opening},
 };
 use crate::domain::Fault;
-
-/// How long the server has to act on a cancel request.
-const VERDICT_TIMEOUT: Duration = Duration::from_millis(500);
-
-/// Makes the commit wait for the disk and the synchronous standby whatever the server is set to,
-/// and lets the warning through if that wait is cut short. Only `remote_apply` is stricter.
-const DURABLY: &str = "
-    SET LOCAL client_min_messages = warning;
-    SELECT set_config('synchronous_commit', 'on', true)
-    WHERE current_setting('synchronous_commit') <> 'remote_apply'";
-
-/// How long a connection's work may take. In a transaction the server enforces it too, so that a
-/// frozen instance cannot keep an event's row.
-#[derive(Clone, Copy)]
-pub enum Patience {
-    Brief,
-    Long,
-}
-
-impl Patience {
-    fn server_timeouts(self) -> &'static str {
-        match self {
-            Self::Brief => {
-                "SET LOCAL idle_in_transaction_session_timeout = '2s';
-                 SET LOCAL lock_timeout = '2500ms'; SET LOCAL statement_timeout = '3s'"
-            }
-            Self::Long => {
-                "SET LOCAL idle_in_transaction_session_timeout = '10min';
-                 SET LOCAL lock_timeout = '10min'; SET LOCAL statement_timeout = '10min'"
-            }
-        }
-    }
-
-    fn reply_timeout(self) -> Duration {
-        match self {
-            Self::Brief => Duration::from_secs(3),
-            Self::Long => Duration::from_secs(600),
-        }
-    }
-}
-
-/// What goes to the server in one round trip.
-#[derive(Clone, Copy)]
-enum Trip<'a> {
-    Statement(&'a str, Params<'a>),
-    /// One that is sent again and again, and so is prepared where that can be done.
-    Frequent(&'a str, Params<'a>),
-    /// A statement with a transaction of its own around it.
-    Wrapped(&'a str, Params<'a>),
-    Script(&'a str),
-    Commit {
-        is_ready: bool,
-    },
-}
 
 pub struct Db {
     /// `None` once the connection has been given up.
@@ -139,7 +83,7 @@ impl Db {
     }
 
     /// Like [`Db::write`], for a statement of every sale. It is sent bare and its plan is kept. If it
-    /// writes, it must make the commit durable, as `DURABLY` does.
+    /// writes, it must call `boxoffice_durably`.
     pub async fn call(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
         if !self.in_transaction && self.link.as_ref().is_some_and(|link| !link.suits_bare_calls) {
             return self.write(sql, params).await;
@@ -154,6 +98,18 @@ impl Db {
     pub async fn begin(&mut self, statement: &str) -> Result<(), Fault> {
         self.in_transaction = true;
         self.send(Trip::Script(&opening(statement, self.patience)), false).await.map(drop)
+    }
+
+    /// BEGIN and a statement of [`Db::read_often`]'s kind, in one round trip.
+    pub async fn begin_with(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+        self.in_transaction = true;
+        self.send(Trip::First(sql, params), false).await
+    }
+
+    /// A statement of [`Db::call`]'s kind and COMMIT, in one round trip.
+    pub async fn commit_with(&mut self, sql: &str, params: Params<'_>) -> Result<(), Fault> {
+        self.in_transaction = false;
+        self.send(Trip::Last(sql, params), true).await.map(drop)
     }
 
     pub async fn commit(&mut self) -> Result<(), Fault> {
@@ -215,75 +171,6 @@ impl Db {
 
 fn connection_lost() -> Fault {
     Fault::Unavailable("Postgres: the connection was lost".into())
-}
-
-fn opening(statement: &str, patience: Patience) -> String {
-    let (begin, more) = statement.split_once(';').unwrap_or((statement, ""));
-    let level = if begin.contains("ISOLATION") { "" } else { " ISOLATION LEVEL READ COMMITTED" };
-    format!("{begin}{level}; {}; {more}", patience.server_timeouts())
-}
-
-/// Cancels a trip whose reply is late. No timeout of the server's ends a wait for the standby, and
-/// it does not notice a client that hangs up, so such waits would pile up there.
-async fn exchange(link: &Link, trip: Trip<'_>, patience: Patience) -> Result<Vec<Row>, Failure> {
-    let mut reply = pin!(travel(link, trip, patience));
-    let (reply, late) = match timeout(patience.reply_timeout(), &mut reply).await {
-        Ok(reply) => (Some(reply), false),
-        Err(_) => {
-            link.cancel();
-            let verdict = timeout(VERDICT_TIMEOUT, reply).await.ok();
-            if verdict.is_none() {
-                link.cancel(); // the first may have arrived between two statements
-            }
-            (verdict, true)
-        }
-    };
-    if let Some(warning) = link.doubt() {
-        return Err(Failure::Lost(format!("Postgres: {warning}")));
-    }
-    match reply {
-        Some(reply) if !late => reply,
-        Some(Err(Failure::Undone(fault) | Failure::Refused(fault))) => Err(Failure::Refused(fault)),
-        _ => Err(Failure::Lost("Postgres: no reply in time".into())),
-    }
-}
-
-async fn travel(link: &Link, trip: Trip<'_>, patience: Patience) -> Result<Vec<Row>, Failure> {
-    let of_statement = |error| Failure::of_statement(error, link.citus.is_there());
-    let of_commit = |error| Failure::of_commit(error, link.citus.is_there());
-    match trip {
-        Trip::Statement(sql, params) => link.query(sql, params).await.map_err(of_statement),
-        Trip::Frequent(sql, params) => {
-            let prepared = link.prepare(sql, params).await;
-            let prepared = prepared.map_err(|error| match of_statement(error) {
-                Failure::Lost(cause) => Failure::Refused(Fault::Unavailable(cause)),
-                failure => failure,
-            })?;
-            let mut rows = Vec::new();
-            match link.execute(sql, prepared, params, &mut rows).await {
-                Ok(()) => Ok(rows),
-                Err(error) if rows.is_empty() => Err(of_statement(error)),
-                // Outside a transaction, the commit comes after the rows.
-                Err(error) => Err(of_commit(error)),
-            }
-        }
-        Trip::Commit { is_ready: true } => link.script("COMMIT").await.map_err(of_commit),
-        Trip::Script(sql) => link.script(sql).await.map_err(of_statement),
-        // Here and not at BEGIN, where the SELECT would take a serializable snapshot too early.
-        // It also fails in a failed transaction, whose COMMIT alone would report success.
-        Trip::Commit { is_ready: false } => {
-            link.script(&format!("{DURABLY}; COMMIT")).await.map_err(of_commit)
-        }
-        Trip::Wrapped(sql, params) => {
-            let begin = opening("BEGIN", patience) + DURABLY;
-            match join3(link.script(&begin), link.query(sql, params), link.script("COMMIT")).await {
-                (_, Err(error), Ok(_)) => Err(of_statement(error)),
-                (_, Err(error), Err(_)) => Err(of_commit(error)),
-                (Ok(_), Ok(rows), committed) => committed.map(|_| rows).map_err(of_commit),
-                (Err(error), Ok(_), _) => Err(Failure::Lost(Fault::from(error).to_string())),
-            }
-        }
-    }
 }
 
 impl Drop for Db {

@@ -4,9 +4,10 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 
 use super::{
-    connection::{Db, Patience},
+    connection::Db,
     migrate::{begin_with_lock, run, up_to},
     pool::Pool,
+    trip::Patience,
 };
 use crate::domain::ENGINE;
 

@@ -55,7 +55,8 @@ pub async fn create(
     if let (Created::Now, Some(types)) = (&created, &new.types) {
         replace_types(db, event, types).await?;
     }
-    commit(db, id).await?;
+    db.commit().await?;
+    confirm_commit(db, id).await?;
     Ok(created)
 }
 
@@ -76,11 +77,10 @@ async fn claim_key(
     Ok(db.write(claim, &[&key, &id, &hash]).await?[0].try_get(0)?)
 }
 
-/// Commits a transaction that has written to this event.
-pub async fn commit(db: &mut Db, id: Uuid) -> Result<(), Fault> {
-    db.commit().await?;
+/// Call it after the COMMIT of a transaction that wrote to this event. A Citus coordinator hides its
+/// worker's warning that a COMMIT has not reached the standby.
+pub async fn confirm_commit(db: &mut Db, id: Uuid) -> Result<(), Fault> {
     if db.is_on_citus() {
-        // The coordinator hides the worker's warning that a COMMIT has not reached its standby.
         let confirmed = db.call("SELECT boxoffice_await_standby($1)", &[&id]).await;
         confirmed.map_err(|fault| match fault {
             Fault::Unknown(_) => fault,

@@ -21,16 +21,18 @@ pub mod orders;
 mod param;
 mod pool;
 mod pooler;
+mod trip;
 pub mod waitlist;
 
 pub use citus::Worker;
-pub use connection::{Db, Patience};
+pub use connection::Db;
 pub use distribute::{Distributed, distribute};
 pub use link::connect;
 pub use migrate::LOCK_TABLE_VERSION;
 pub use param::{Jsonb, Param, Params, spelled};
 pub use pool::Pool;
 pub use tokio_postgres::Row;
+pub use trip::Patience;
 
 pub const ENGINE_CONNECTIONS: usize = 5;
 

@@ -11,8 +11,9 @@ use uuid::Uuid;
 
 use super::{
     citus::{Citus, Quotas, Worker},
-    connection::{Db, Patience},
+    connection::Db,
     link::Connector,
+    trip::Patience,
 };
 use crate::domain::Fault;
 

@@ -1,11 +1,9 @@
-//! The waiting list's own tables. Both functions need the event's row to be locked.
-
-use std::collections::BTreeMap;
+//! Reading the waiting list, while the event's row is locked.
 
 use uuid::Uuid;
 
 use super::{connection::Db, orders};
-use crate::domain::{Books, Change, Fault, Status};
+use crate::domain::{Books, Fault};
 
 const ORDERS_PER_READ: usize = 2000;
 
@@ -21,18 +19,6 @@ pub async fn load(db: &mut Db, books: &mut Books, freed: i64) -> Result<(), Faul
     ids.retain(|id| !books.orders.contains_key(id));
     for ids in ids.chunks(ORDERS_PER_READ) {
         orders::find(db, event_id, ids).await?.into_iter().for_each(|order| books.insert(order));
-    }
-    Ok(())
-}
-
-/// Follows changes that have just been written.
-pub async fn update(db: &mut Db, event_id: Uuid, changes: &[Change]) -> Result<(), Fault> {
-    let waiting = changes.iter().flat_map(Change::sides).map(|(order, _)| order);
-    let waiting = waiting.filter(|order| order.status == Status::Waiting);
-    let moved: BTreeMap<i64, Uuid> = waiting.filter_map(|it| Some((it.place?, it.id))).collect();
-    if !moved.is_empty() {
-        let (places, ids): (Vec<i64>, Vec<Uuid>) = moved.into_iter().unzip();
-        db.write("SELECT FROM boxoffice_requeue($1, $2, $3)", &[&event_id, &ids, &places]).await?;
     }
     Ok(())
 }
