@@ -29,7 +29,9 @@ pub struct Applied {
 /// Decides one event's commands as if they came one after the other, and brings the books up to date.
 /// Tickets that several in a row set free are offered to the waiting list together.
 pub fn apply<'a>(books: &mut Books, commands: impl IntoIterator<Item = &'a Command>) -> Applied {
-    let (mut writes, mut answers) = (Vec::new(), Vec::new());
+    let commands = commands.into_iter();
+    let size = commands.size_hint().0;
+    let (mut writes, mut answers) = (Vec::with_capacity(size), Vec::with_capacity(size));
     // Whether a waiting order may have come to fit.
     let mut offers_are_due = false;
     for command in commands {
@@ -56,7 +58,7 @@ pub fn apply<'a>(books: &mut Books, commands: impl IntoIterator<Item = &'a Comma
             Answer::Done(order) if offers_are_due && order.status == Status::Waiting => {
                 writes.extend(offer::to_those_who_wait(books).into_iter().map(Write::Order));
                 offers_are_due = false;
-                Answer::Done(books.orders[&order.id].clone())
+                Answer::Done(books.orders[&order.id].clone().into())
             }
             answer => answer,
         });

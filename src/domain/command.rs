@@ -16,7 +16,7 @@ use super::{
 
 #[derive(Clone, Debug)]
 pub enum Command {
-    Place(Request),
+    Place(Arc<Request>),
     FollowUp { order_id: Uuid, action: Action },
     Configure(Box<EventChange>),
     Delete,
@@ -25,14 +25,13 @@ pub enum Command {
 impl Command {
     /// Whether sending it twice does its work once.
     pub fn can_be_repeated(&self) -> bool {
-        !matches!(self, Self::Place(Request { idempotency_key: None, .. }))
+        !matches!(self, Self::Place(request) if request.idempotency_key.is_none())
     }
 
     pub fn order_id(&self) -> Option<Uuid> {
         match self {
-            Self::Place(Request { order_id, .. }) | Self::FollowUp { order_id, .. } => {
-                Some(*order_id)
-            }
+            Self::Place(request) => Some(request.order_id),
+            Self::FollowUp { order_id, .. } => Some(*order_id),
             Self::Configure(_) | Self::Delete => None,
         }
     }
@@ -91,12 +90,13 @@ pub struct Amendment {
     pub expires_at: Option<DateTime<Utc>>,
 }
 
+/// Its orders are boxed, because it is moved many times on its way to the caller.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
-    Placed(Order),
-    Replayed(Order),
+    Placed(Box<Order>),
+    Replayed(Box<Order>),
     /// The order after a follow-up.
-    Done(Order),
+    Done(Box<Order>),
     Configured(Box<Event>),
     Deleted,
     Refused(Refusal),

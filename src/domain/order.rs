@@ -126,10 +126,10 @@ impl Order {
         self.status == Status::Held && self.expires_at.is_some_and(|expiry| expiry <= now)
     }
 
-    /// A new order, as Postgres stored it: its clock decides when the order and its hold began.
-    pub fn created(self, at: DateTime<Utc>) -> Self {
-        let expires_at = self.expires_at.map(|expiry| at + (expiry - self.created_at));
-        Self { created_at: at, expires_at, ..self }
+    /// For a new order. Postgres's clock decides when it and its hold began.
+    pub fn begin_at(&mut self, at: DateTime<Utc>) {
+        self.expires_at = self.expires_at.map(|expiry| at + (expiry - self.created_at));
+        self.created_at = at;
     }
 
     /// The order as clients see it: a confirmed one has no expiry, and a purchase was confirmed as

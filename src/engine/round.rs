@@ -106,6 +106,7 @@ impl Round {
                 return results;
             }
         };
+        results.answered.reserve(landed.len());
         let (mut truth, mut landed) = (truth.by_event(), landed.as_slice());
         for mut group in self.groups {
             let landed = landed.split_off(..group.changes.len()).unwrap_or_default();
@@ -117,8 +118,9 @@ impl Round {
             for ((pending, answer), landed) in group.changing.into_iter().zip(landed) {
                 match (landed, answer) {
                     (false, _) => group.asking.push(pending),
-                    (true, Answer::Placed(order)) => {
-                        results.answered.push((pending, Ok(Answer::Placed(order.created(at)))));
+                    (true, Answer::Placed(mut order)) => {
+                        order.begin_at(at);
+                        results.answered.push((pending, Ok(Answer::Placed(order))));
                     }
                     (true, answer) => results.answered.push((pending, Ok(answer))),
                 }
@@ -141,6 +143,8 @@ impl Group {
         let (mut changes, mut changing, mut asking) = (Vec::new(), Vec::new(), Vec::new());
         let (mut expectation, mut applied) = (Expectation::default(), expected.clone());
         if let (Some(before), Some(books)) = (&expected, &mut applied) {
+            changes.reserve(commands.len());
+            changing.reserve(commands.len());
             books.orders.reserve(commands.len());
             books.owned.reserve(commands.len());
             // One change to an order at a time, because each must hold without the others.

@@ -139,12 +139,12 @@ async fn sell(
     let request = Request::new(event_id, kind, new.buyer.into_inner(), goods, head.idempotency_key);
     let (sale, reply) = app.sales.sell(Request { strategy: head.strategy, ..request }).await;
 
-    let created = |order: Order| json(StatusCode::CREATED, "application/json", &order.shown());
+    let created = |order: Box<Order>| json(StatusCode::CREATED, "application/json", &order.shown());
     let mut response = match reply {
         Ok(Answer::Placed(order)) => created(order),
         Ok(Answer::Replayed(order)) => replayed(created(order)),
         Err(fault @ Fault::Unknown(_)) => {
-            let Request { order_id, idempotency_key, .. } = &sale.request;
+            let Request { order_id, idempotency_key, .. } = &*sale.request;
             let path = format!("/events/{event_id}/orders/{order_id}");
             Problem::maybe_created(fault, *order_id, path, idempotency_key.is_some())
                 .into_response()

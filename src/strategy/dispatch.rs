@@ -92,7 +92,9 @@ impl Sales {
             };
             let is_own_sale = matches!(attempt, Ok(Outcome::Sold(_)));
             let answer = match conclude(sale, attempt).await {
-                Err(fault) if sale.strategy != DEFAULT.name => self.recover(sale, fault).await?,
+                Err(fault) if sale.strategy != DEFAULT.name => {
+                    Box::pin(self.recover(sale, fault)).await?
+                }
                 concluded => concluded?,
             };
             if let Some(answer) = answer {

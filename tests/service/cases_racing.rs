@@ -87,7 +87,7 @@ async fn a_buyer_cannot_race_past_the_limit() {
     let books = Books::new(show.api(0).event(show.id).await.unwrap(), Utc::now(), None);
     for _ in 0..2 {
         let request = Request::new(show.id, Kind::Purchase, "ana".into(), Goods::counted(1), None);
-        commit_unchecked(&cluster, books.clone(), Command::Place(request)).await.unwrap();
+        commit_unchecked(&cluster, books.clone(), Command::Place(request.into())).await.unwrap();
     }
     assert_eq!(show.audit().await.orders, 2);
 }

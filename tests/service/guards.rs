@@ -41,7 +41,7 @@ async fn a_constraint_stops_an_unguarded_sale_except_in_the_lab() {
 
         books.event.strategy = "batch".into();
         let request = Request::new(show.id, Kind::Purchase, "ben".into(), Goods::counted(1), None);
-        let unguarded = commit_unchecked(cluster, books, Command::Place(request)).await;
+        let unguarded = commit_unchecked(cluster, books, Command::Place(request.into())).await;
         assert_eq!(
             (unguarded.is_ok(), show.audit().await.verdict),
             (constraint.is_none(), verdict)
@@ -64,7 +64,7 @@ async fn a_buyer_whom_an_instance_has_not_seen_is_looked_up_once_another_has_sol
 
     // Each guard holds alone. With both off, she gets a second ticket.
     let request = Request::new(show.id, Kind::Purchase, "ana".into(), Goods::counted(1), None);
-    let written = apply(&mut books.clone(), [&Command::Place(request)]).writes.pop();
+    let written = apply(&mut books.clone(), [&Command::Place(request.into())]).writes.pop();
     let Some(Write::Order(change)) = written else { panic!() };
     let (changes, pool) = ([change], Pool::new(&cluster.postgres.url, 1, Patience::Brief).unwrap());
     for (own_commits, on_record, lands) in

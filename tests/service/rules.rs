@@ -38,7 +38,7 @@ fn request() -> impl Strategy<Value = Request> {
 }
 
 fn sell(books: &mut Books, requests: &[Request]) -> Vec<Answer> {
-    let commands: Vec<_> = requests.iter().cloned().map(Command::Place).collect();
+    let commands: Vec<_> = requests.iter().cloned().map(|it| Command::Place(it.into())).collect();
     apply(books, &commands).answers
 }
 

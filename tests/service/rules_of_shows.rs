@@ -264,7 +264,7 @@ fn a_hold_that_runs_out_as_it_is_revived_is_not_refused_its_own_seat() {
     let hold = Request::new(Uuid::nil(), Kind::Hold, "ana".into(), goods, None);
     let action = Action::Confirm { revive: true };
     let revive = Command::FollowUp { order_id: hold.order_id, action };
-    checked(&mut books, &[&Command::Place(hold)]);
+    checked(&mut books, &[&Command::Place(hold.into())]);
     books.now += TimeDelta::days(1);
     assert_eq!((outcome(&checked(&mut books, &[&revive])[0]), books.event.sold), ("ok", 1));
 }

@@ -114,7 +114,7 @@ impl Script {
         self.asked.push((kind, body.clone(), key.clone()));
         let (buyer, goods) = (body["buyer"].as_str().unwrap().into(), goods(&body).unwrap());
         let command =
-            Command::Place(Request::new(event_id, kind, buyer, goods, Some((*key).into())));
+            Command::Place(Request::new(event_id, kind, buyer, goods, Some((*key).into())).into());
         let route = match kind {
             Kind::Purchase => "purchases",
             Kind::Hold => "holds",

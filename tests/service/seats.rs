@@ -44,7 +44,7 @@ async fn the_database_itself_forbids_a_seat_two_owners() {
     let buy = || {
         let goods = Goods::basket(serde_json::from_value(json!([any("stalls", 1)])).unwrap());
         let request = Request::new(show.id, Kind::Purchase, "ana".into(), goods, None);
-        commit_unchecked(&cluster, books.clone(), Command::Place(request))
+        commit_unchecked(&cluster, books.clone(), Command::Place(request.into()))
     };
     buy().await.unwrap();
     assert!(buy().await.unwrap_err().to_string().contains("boxoffice_taken_seats_pkey"));

@@ -24,7 +24,7 @@ async fn the_last_ticket_goes_to_one_of_two_types() {
     for basket in baskets {
         let goods = Goods::basket(serde_json::from_value(basket.into()).unwrap());
         let request = Request::new(twin.id, Kind::Purchase, "ana".into(), goods, None);
-        commit_unchecked(&cluster, books.clone(), Command::Place(request)).await.unwrap();
+        commit_unchecked(&cluster, books.clone(), Command::Place(request.into())).await.unwrap();
     }
     assert_eq!(twin.audit().await.verdict, Verdict::Oversold);
 }

@@ -34,7 +34,7 @@ pub fn decide(
     };
     let change = (order != *stored).then(|| Change::editing(stored, order));
     let order = change.as_ref().map_or(stored, |change| &change.order);
-    let answer = refusal.map_or_else(|| Answer::Done(order.clone()), Answer::Refused);
+    let answer = refusal.map_or_else(|| Answer::Done(order.clone().into()), Answer::Refused);
     Ok((change, answer))
 }
 

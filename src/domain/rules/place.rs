@@ -17,7 +17,7 @@ pub fn decide(books: &Books, request: &Request) -> Result<(Option<Change>, Answe
     let Request { order_id, kind, goods, .. } = request;
     if let Some(order) = books.orders.get(order_id) {
         return match is_repeat(request, order) {
-            true => Ok((None, Answer::Replayed(order.clone()))),
+            true => Ok((None, Answer::Replayed(order.clone().into()))),
             false => Err(Refusal::KeyMismatch),
         };
     }
@@ -45,7 +45,7 @@ pub fn decide(books: &Books, request: &Request) -> Result<(Option<Change>, Answe
         }
         Err(refusal) => return Err(refusal),
     };
-    Ok((Some(Change::placing(order.clone())), Answer::Placed(order)))
+    Ok((Some(Change::placing(order.clone())), Answer::Placed(order.into())))
 }
 
 /// The order that a request makes if it gets its tickets.

@@ -79,7 +79,11 @@ impl<'a> Connection<'a> {
 
     /// Runs the UPDATE that takes the tickets. If it finds the event's row, the same statement stores
     /// the order: see `migrations/0007_place_order.sql`. Outside a transaction it is the commit too.
-    pub async fn sell(&mut self, update: &str, params: Params<'_>) -> Result<Option<Order>, Fault> {
+    pub async fn sell(
+        &mut self,
+        update: &str,
+        params: Params<'_>,
+    ) -> Result<Option<Box<Order>>, Fault> {
         let Request { order_id, buyer, idempotency_key, goods, kind, .. } = self.request;
         let status = if *kind == Kind::Purchase { Status::Confirmed } else { Status::Held }.name();
         let owns_at_most = self.event.max_per_buyer.map(|limit| limit - goods.quantity);
@@ -117,7 +121,7 @@ impl<'a> Connection<'a> {
         } else {
             self.pause(Point::Committed, "my order is committed").await;
         }
-        Ok(Some(new_order(self.request, self.event, row.try_get(0)?)))
+        Ok(Some(new_order(self.request, self.event, row.try_get(0)?).into()))
     }
 
     /// Runs any other write, for the lab's scenarios. Gives the number of rows that it returned.

@@ -28,7 +28,7 @@ use crate::{
 };
 
 pub enum Outcome {
-    Sold(Order),
+    Sold(Box<Order>),
     /// Too few tickets were left. The engine has the last word, as the request may be a repeat.
     SoldOut,
     /// The write found that its lock had passed on, so the sale starts again.
@@ -46,7 +46,7 @@ pub fn lock_name(event_id: Uuid) -> String {
 
 pub struct Sale {
     pub shop: Arc<Shop>,
-    pub request: Request,
+    pub request: Arc<Request>,
     /// The name of the strategy that is handling it.
     pub strategy: &'static str,
     /// The event as this instance knew it before the attempt.
@@ -69,7 +69,7 @@ impl Sale {
     ) -> Self {
         Self {
             shop,
-            request,
+            request: request.into(),
             strategy,
             known: None,
             deadline: Instant::now() + patience,

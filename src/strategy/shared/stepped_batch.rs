@@ -1,7 +1,10 @@
 //! Stepping the engine. Stepped buyers queue here in place of a lane, and whichever of them is moved
 //! next runs the engine's own round for all that are queued, with a pause before and after its commit.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::{sync::oneshot::error::TryRecvError, time::Instant};
@@ -27,7 +30,12 @@ static LANES: LazyLock<PerEvent<SteppedLane>> =
 
 const WAIT_FOR_ROW: Duration = Duration::from_secs(2);
 
-pub async fn join(shop: &Shop, stepper: &Stepper, request: &Request, deadline: Instant) -> Reply {
+pub async fn join(
+    shop: &Shop,
+    stepper: &Stepper,
+    request: &Arc<Request>,
+    deadline: Instant,
+) -> Reply {
     let command = Command::Place(request.clone());
     let (pending, mut reply) = Pending::new(request.event_id, command, deadline);
     if request.strategy != Some(ENGINE) {
