@@ -2,7 +2,7 @@
 
 use boxoffice::{
     lab::proxy::Network,
-    lock::{Guard, Release},
+    lock::{Claim, Guard, Release},
     shop::LockKind,
 };
 use tokio::task::JoinHandle;
@@ -151,4 +151,19 @@ async fn a_lock_outlives_a_disconnection_but_not_its_session() {
     assert!(guard.is_lost(), "the holder must know before the server lets the lock go");
     wire.set(Network::Working);
     assert!(!is_taken(&wire.locks, &site.name).await, "the expired client is replaced");
+}
+
+#[tokio::test]
+async fn a_waiter_removes_a_node_that_its_own_session_left_behind_and_no_other() {
+    let site = Site::new(LockKind::Zookeeper).await;
+    let (backend, claim) = (site.locks.backend(), Claim::new(&site.name, LONG));
+    backend.acquire(&claim).await.unwrap();
+    // A release under another name makes the client forget the node, and leaves it standing.
+    backend.withdraw(&Claim { name: format!("{}-other", site.name), ..claim }).await;
+    let stray = queue(&site).await;
+
+    assert!(site.client().await.try_lock(&site.name, BRIEF, LONG).await.unwrap().is_none());
+    assert_eq!((stray.len(), &queue(&site).await), (1, &stray));
+    let _guard = take(&site.locks, &site.name, LONG).await;
+    assert!(site.locks.try_lock(&site.name, BRIEF, LONG).await.unwrap().is_none());
 }

@@ -91,8 +91,9 @@ impl ZooKeeperLink {
 }
 
 /// The client reports only a clean close as `ConnectionLoss`. A reset or a silence is `Custom`.
+/// After `SessionMoved` the server hangs up too, and the session goes on elsewhere.
 pub fn is_lost_reply(error: &Error) -> bool {
-    matches!(error, Error::ConnectionLoss | Error::Custom(_))
+    matches!(error, Error::ConnectionLoss | Error::Custom(_) | Error::SessionMoved)
 }
 
 pub fn has_ended(state: SessionState) -> bool {

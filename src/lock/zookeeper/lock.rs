@@ -111,6 +111,9 @@ impl ZooKeeper {
         let Some(nearest) = ahead.pop() else {
             return self.grant(claim, node).await;
         };
+        if node.confirmed_at.elapsed() > POLL {
+            self.remove_if_stray(&node.client, claim, ahead.first().unwrap_or(&nearest)).await?;
+        }
         let (is_first, is_next) = (node.is_first, ahead.is_empty());
         let wake = match self.link.watch(&node.client, claim, path(claim, &nearest)).await {
             Ok(change) => change.map(move |gone| is_first.store(gone && is_next, Relaxed)).boxed(),
@@ -118,6 +121,29 @@ impl ZooKeeper {
             Err(error) => return Err(error),
         };
         Ok(Attempt::Taken { retry_in: POLL, wake: Some(wake) })
+    }
+
+    /// A node of our session that no claim knows of would block the queue for as long as we live.
+    async fn remove_if_stray(
+        &self,
+        client: &Client,
+        claim: &Claim,
+        name: &str,
+    ) -> Result<(), Error> {
+        let own_name = self.nodes.lock().get(owner(name)).map(|node| node.name.clone());
+        if own_name.is_some_and(|own| own.is_none_or(|own| own == name)) {
+            return Ok(());
+        }
+        let path = path(claim, name);
+        let stat = client.check_stat(&path).await?;
+        if stat.is_none_or(|stat| stat.ephemeral_owner != client.session_id().0) {
+            return Ok(());
+        }
+        tracing::warn!(path, "removing a ZooKeeper node that this session left behind");
+        match commands::delete(client, claim, &path).await {
+            Err(Error::NoNode) => Ok(()),
+            deleted => deleted,
+        }
     }
 
     /// After a long wait or a freeze, the session may have expired without our hearing of it.
@@ -157,11 +183,10 @@ async fn leave(node: Node, claim: Claim) -> bool {
     let mut reply_lost = false;
     loop {
         match attempt().await {
-            Err(error) if is_lost_reply(&error) && !has_ended(node.client.state()) => {
-                reply_lost = true
-            }
+            Ok(()) => return true,
             Err(Error::NoNode) => return reply_lost,
-            deleted => return deleted.is_ok(),
+            Err(_) if has_ended(node.client.state()) => return false,
+            Err(error) => reply_lost |= is_lost_reply(&error),
         }
         sleep(RETRY).await;
     }
