@@ -10,6 +10,7 @@ use super::{
     output::{Output, progress_bar},
     runnable_strategies,
     strategies::Strategies,
+    work::Work,
 };
 use crate::{
     lab::{
@@ -41,6 +42,8 @@ pub struct Args {
     #[arg(long, env = "BOXOFFICE_SEED", value_name = "N")]
     seed: Option<u64>,
     #[command(flatten)]
+    work: Work,
+    #[command(flatten)]
     output: Output,
 }
 
@@ -62,7 +65,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     eprintln!("Selling through {in_words}, with --seed {seed}.");
     let trial = Trial { length, replicated: args.replicated, seed };
     let plan = Plan { citus: args.citus, ..Plan::new(std::env::current_exe()?, 3) };
-    let rows = chaos::run(plan, &strategies, &trial, &progress_bar("chaos")?).await?;
+    let rows =
+        chaos::run(args.work.added_to(plan), &strategies, &trial, &progress_bar("chaos")?).await?;
     args.output.print(&rows, || show(&rows))?;
     Ok(exit_code(rows.iter().all(|chaos| chaos.row.as_promised)))
 }

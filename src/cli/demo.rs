@@ -8,6 +8,7 @@ use super::{
     runnable_strategies,
     strategies::{Strategies, served_by},
     unless_interrupted,
+    work::Work,
 };
 use crate::{
     lab::{
@@ -26,6 +27,8 @@ pub struct Args {
     #[command(flatten)]
     strategies: Strategies,
     #[command(flatten)]
+    work: Work,
+    #[command(flatten)]
     results: Results,
 }
 
@@ -34,7 +37,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (strategies, profile) = (args.strategies.or(runnable_strategies)?, Profile::default());
     eprintln!("Starting throwaway servers and {}.", counted(args.instances, "instance"));
     let plan = Plan::new(std::env::current_exe()?, args.instances).serving(&strategies);
-    let plan = Plan { optional: args.strategies.named.is_empty(), ..plan };
+    let plan = Plan { optional: args.strategies.named.is_empty(), ..args.work.added_to(plan) };
     let Some(cluster) = unless_interrupted(Cluster::start(plan)).await? else {
         return Ok(interrupted());
     };

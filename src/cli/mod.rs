@@ -17,6 +17,7 @@ mod serve;
 mod signals;
 mod strategies;
 mod up;
+mod work;
 
 use std::{io::IsTerminal, num::NonZeroUsize, process::ExitCode};
 

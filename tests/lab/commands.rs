@@ -33,7 +33,7 @@ async fn the_demo_shows_who_oversells_and_ignores_the_servers_of_the_environment
     let bystander = TcpListener::bind("127.0.0.1:0").unwrap();
     bystander.set_nonblocking(true).unwrap();
     let address = bystander.local_addr().unwrap();
-    let mut demo = boxoffice("demo --json");
+    let mut demo = boxoffice("demo --json --work 10ms");
     demo.env("DATABASE_URL", format!("postgres://u@{address}/real"))
         .env("REDIS_URL", format!("redis://{address}"));
     let rows = printed(&demo.output().await.unwrap(), 0);
@@ -228,7 +228,7 @@ async fn bad_usage_exits_2_and_names_the_cause() {
 
 #[tokio::test]
 async fn chaos_spares_every_safe_strategy_and_catches_an_unsafe_one() {
-    let results = rows("chaos --seconds 15 --seed 7", 0).await;
+    let results = rows("chaos --seconds 15 --seed 7 --work 20ms", 0).await;
     let goods: Vec<_> = results[strategy::ALL.len()..].iter().map(|row| &row["goods"]).collect();
     assert_eq!(goods, ["seats", "baskets"]);
     for (row, strategy) in results.iter().zip(strategy::ALL.iter().chain([&strategy::DEFAULT; 2])) {

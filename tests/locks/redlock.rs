@@ -27,7 +27,11 @@ async fn it_works_with_two_of_five_dead_or_frozen_and_is_an_error_with_three() {
         let (servers, urls) = five_servers().await;
         let (ours, theirs) = (Locks::redlock(&urls).unwrap(), Locks::redlock(&urls).unwrap());
         let from_before = take(&ours, "before", Lease::Renewed(BRIEF)).await;
-        lock::finish_releases(Duration::from_millis(200)).await;
+        for url in &urls {
+            let (link, exists) =
+                (RedisLink::new(url).unwrap(), cmd("EXISTS").arg("before").clone());
+            until("every server's grant", async || link.command(&exists).await.unwrap()).await;
+        }
 
         servers[..2].iter().for_each(|server| server.signal(fault));
         assert!(theirs.try_lock("before", BRIEF * 5 / 4, LONG).await.unwrap().is_none());

@@ -10,6 +10,7 @@ use clap::builder::BoolishValueParser;
 use croner::Cron;
 
 use crate::{
+    cli::work::some_work,
     http::Tokens,
     jobs::a_cron,
     shop::{Addresses, LockKind},
@@ -118,12 +119,5 @@ pub fn a_wait(text: &str) -> anyhow::Result<Duration> {
     let duration = humantime::parse_duration(text.trim())?;
     let allowed = Duration::from_millis(1)..=Duration::from_secs(20 * 86_400);
     anyhow::ensure!(allowed.contains(&duration), "it must be between 1ms and 20days");
-    Ok(duration)
-}
-
-/// Postgres ends a transaction that has been idle for two seconds.
-fn some_work(text: &str) -> anyhow::Result<Duration> {
-    let duration = humantime::parse_duration(text.trim())?;
-    anyhow::ensure!(duration <= Duration::from_secs(1), "it must be at most 1s");
     Ok(duration)
 }
