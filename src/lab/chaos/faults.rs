@@ -56,10 +56,12 @@ impl Target<'_> {
                 ensemble.cut_off(follower);
                 sleep(LONG_FAULT).await;
                 ensemble.reconnect();
+                ensemble.until_whole().await?;
             }
             (Self::Ensemble(ensemble), _) => {
                 let Ok(leader) = ensemble.leader().await else { return Ok(false) };
-                harm(&mut ensemble.servers[leader], fault, length).await?
+                harm(&mut ensemble.servers[leader], fault, length).await?;
+                ensemble.until_whole().await?;
             }
             (Self::Link(proxy), Fault::LoseCommitReply) => {
                 let mut lost = proxy.replies_lost();

@@ -28,6 +28,8 @@ use crate::strategy::{DEFAULT, Strategy};
 const NEVER_RESUMED: Duration = Duration::from_secs(20);
 /// Shorter than the longest faults, so that buyers also give up on requests and send them again.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+/// Longer than a storm, all through which a server may be unusable.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Serialize)]
 pub struct ChaosRow {
@@ -98,7 +100,7 @@ pub async fn run(
     let mut sales = Vec::new();
     for (strategy, profile) in workloads(strategies, seed) {
         let sale = FlashSale::prepare(&instances, strategy, &profile).await?;
-        sales.push(FlashSale { request_timeout: REQUEST_TIMEOUT, ..sale });
+        sales.push(FlashSale { request_timeout: REQUEST_TIMEOUT, patience: PATIENCE, ..sale });
     }
 
     let storms = async {
@@ -113,12 +115,14 @@ pub async fn run(
         while !sales.iter().all(FlashSale::has_begun) {
             sleep(Duration::from_millis(10)).await;
         }
-        while reached < goal {
+        // More storms would only delay the news of a strategy that has stopped for good.
+        while reached < goal && slowest.iter().all(|took| *took < NEVER_RESUMED) {
             victims.weather(&storm, &mut random, &mut tally).await?;
             // Some releases last through the next storm, and some sell out in it.
             let tickets = random.random_range(30..150);
             let resumed =
                 join_all(sales.iter().map(|sale| release_and_wait_for_a_sale(sale, tickets))).await;
+            tracing::debug!(faults = tally.values().sum::<u64>(), ?resumed, "a storm is over");
             slowest
                 .iter_mut()
                 .zip(resumed)

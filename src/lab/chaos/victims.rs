@@ -27,6 +27,7 @@ pub type Tally = BTreeMap<String, u64>;
 
 pub struct Storm {
     victims: usize,
+    /// For those that heal quickly. The others suffer each of their faults once.
     faults_per_victim: usize,
     /// The longest calm before a fault.
     calm_ms: u64,
@@ -37,8 +38,12 @@ pub struct Storm {
 impl Storm {
     pub const USUAL: Self = Self { victims: 6, faults_per_victim: 3, calm_ms: 400, long: 0.025 };
     /// As many faults as can be had in the time.
-    pub const DENSE: Self = Self { victims: 12, faults_per_victim: 5, calm_ms: 200, long: 0.005 };
+    pub const DENSE: Self =
+        Self { victims: usize::MAX, faults_per_victim: 12, calm_ms: 500, long: 0.005 };
 }
+
+/// They take up to seconds to start again, to get a new standby or to elect a leader.
+const SLOW_TO_HEAL: [&str; 5] = ["instance", "pooler", "Postgres", "Citus worker", "ZooKeeper"];
 
 struct Victim<'a> {
     name: &'static str,
@@ -100,13 +105,25 @@ impl Victims {
         victims.shuffle(random);
         victims.truncate(storm.victims);
         let ordeals = victims.into_iter().map(|Victim { name, mut target, faults }| {
-            let mut draw = || {
+            let mut kinds = faults.to_vec();
+            match SLOW_TO_HEAL.contains(&name) {
+                true => kinds.shuffle(random),
+                false => {
+                    kinds = faults
+                        .choose_iter(random)
+                        .into_iter()
+                        .flatten()
+                        .take(storm.faults_per_victim)
+                        .copied()
+                        .collect()
+                }
+            }
+            let timed = |fault| {
                 let [calm, brief] = [0..storm.calm_ms, 10..250]
                     .map(|range| Duration::from_millis(random.random_range(range)));
-                let length = if random.random_bool(storm.long) { LONG_FAULT } else { brief };
-                faults.choose(random).map(|fault| (calm, *fault, length))
+                (calm, fault, if random.random_bool(storm.long) { LONG_FAULT } else { brief })
             };
-            let schedule: Vec<_> = (0..storm.faults_per_victim).filter_map(|_| draw()).collect();
+            let schedule: Vec<_> = kinds.into_iter().map(timed).collect();
             async move {
                 let mut suffered = Vec::new();
                 for (calm, fault, length) in schedule {

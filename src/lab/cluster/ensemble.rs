@@ -90,6 +90,16 @@ impl Ensemble {
         self.cut_off.send_replace(None);
     }
 
+    /// Waits until every server leads or follows. During an election they all turn clients away.
+    pub async fn until_whole(&self) -> anyhow::Result<()> {
+        let whole = async {
+            while join_all(self.servers.iter().map(|it| mode(&it.url))).await.contains(&None) {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        timeout(Duration::from_secs(90), whole).await.context("ZooKeeper did not elect a leader")
+    }
+
     async fn in_mode(&self, wanted: &str) -> anyhow::Result<usize> {
         let modes = join_all(self.servers.iter().map(|server| mode(&server.url))).await;
         let found = modes.iter().position(|mode| mode.as_deref() == Some(wanted));

@@ -50,6 +50,7 @@ impl Process {
                     &format!("listen_port = {port}"),
                     "unix_socket_dir =",
                     "auth_type = scram-sha-256",
+                    "server_login_retry = 0.5", // not 15 s, after Postgres was down
                     &format!("auth_file = {}", path.join("users").display()),
                     &format!("pool_mode = {pool_mode}\n"),
                 ];

@@ -16,11 +16,9 @@ use super::{
 };
 use crate::lab::api::{Api, Reply};
 
-/// A buyer who has had no clear answer for this long gives up.
-const PATIENCE: Duration = Duration::from_secs(30);
-
 pub struct Client {
     pub goods: Goods,
+    pub patience: Duration,
     pub event_paths: Vec<String>,
     /// What the history's times count from.
     pub epoch: Instant,
@@ -49,7 +47,7 @@ impl Client {
             told: Told::Nothing,
         };
         let key = exchange.key().map(|key| format!("{}-{key}", visit.buyer));
-        while exchange.sent < exchange.first_sent + PATIENCE {
+        while exchange.sent < exchange.first_sent + self.patience {
             let mut request = api.request(method.clone(), &path);
             if let Some(key) = &key {
                 request = request.header("idempotency-key", key);

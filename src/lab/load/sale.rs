@@ -38,6 +38,8 @@ pub struct FlashSale {
     pub stop: CancellationToken,
     /// How long a buyer waits for one answer before sending the request again.
     pub request_timeout: Duration,
+    /// A buyer who has had no clear answer for this long gives up, which ends the sale.
+    pub patience: Duration,
     /// When the latest request that placed an order was sent.
     pub latest_sale: Arc<Mutex<Option<Instant>>>,
     /// What the history's times count from.
@@ -73,6 +75,7 @@ impl FlashSale {
             progress: ProgressBar::hidden(),
             stop: CancellationToken::new(),
             request_timeout: Duration::from_secs(15),
+            patience: Duration::from_secs(30),
             latest_sale: Arc::default(),
             epoch: Instant::now(),
             raises: Arc::default(),
@@ -88,6 +91,7 @@ impl FlashSale {
             profile: self.profile.clone(),
             client: Client {
                 goods: self.profile.goods,
+                patience: self.patience,
                 event_paths: self.events.iter().map(path).collect(),
                 epoch: self.epoch,
                 history: Mutex::default(),
